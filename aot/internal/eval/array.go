@@ -55,6 +55,16 @@ func (a *array) window(offset int, shape, strides []int) *array {
 	return &array{a.dtype, a.data, offset, shape, strides}
 }
 
+// offsetOf returns where in the data the element lies that is the index'th in row-major order.
+func (a *array) offsetOf(index int) int {
+	offset := a.offset
+	for axis, size := range slices.Backward(a.shape) {
+		offset += index % size * a.strides[axis]
+		index /= size
+	}
+	return offset
+}
+
 func (a *array) transpose(perm []int) *array {
 	return a.window(a.offset, graph.Permute(a.shape, perm), graph.Permute(a.strides, perm))
 }

@@ -48,7 +48,7 @@ func tapOffsets(op graph.Conv, pads []int64, input, kernel, output []int) [][]in
 // convIn multiplies each group's weights by the input patches of a tile of positions at a time.
 func convIn[T factor](taps [][]int, groups int) func(result, x, weights *array) {
 	return func(result, x, weights *array) {
-		src, filters, dst := elements[T](x), elements[T](weights), elements[T](result)
+		src, filters, dst := elements[T](x), elements[T](forBLAS(weights, result.dtype)), elements[T](result)
 		channels, plane := weights.shape[1], product(x.shape[2:])
 		m, k, positions := weights.shape[0]/groups, product(weights.shape[1:]), len(taps)
 		across := ceilDiv(positions, tile)

@@ -16,7 +16,7 @@ const tile = 64
 type factor interface{ float32 | float64 | int64 }
 
 // multiplying calls the one of three instances of a generic function that suits dtype, to fill a
-// result from dense operands.
+// result from a dense x and from y as it is.
 func multiplying(dtype tensor.DType, x, y *array, shape []int, single, double, integer func(result, x, y *array)) *array {
 	if product(x.shape) == 0 || product(y.shape) == 0 {
 		return splat(graph.Int(dtype, 0), shape)
@@ -27,32 +27,36 @@ func multiplying(dtype tensor.DType, x, y *array, shape []int, single, double, i
 	} else if dtype == tensor.Float64 {
 		f = double
 	}
-	operand := func(a *array) *array {
-		if a.isAligned() { // gonum's assembly needs it
-			return a.dense(stored)
-		}
-		return a.clone(stored)
-	}
 	result := newArray(stored, shape)
-	f(result, operand(x), operand(y))
+	f(result, forBLAS(x, stored), y)
 	return result.dense(graph.Arithmetic(dtype))
 }
 
-func matmul(dtype tensor.DType, x, y *array, shape []int) *array {
-	last := len(shape) - 1
-	columns := y.transpose(append(graph.Axes(0, last-1), last, last-1))
-	return multiplying(dtype, x, columns, shape, matmulIn[float32], matmulIn[float64], matmulIn[int64])
+// forBLAS returns a dense and aligned, as gonum's assembly needs it.
+func forBLAS(a *array, dtype tensor.DType) *array {
+	if a.isAligned() {
+		return a.dense(dtype)
+	}
+	return a.clone(dtype)
 }
 
-func matmulIn[T factor](result, x, columns *array) {
+func matmul(dtype tensor.DType, x, y *array, shape []int) *array {
+	return multiplying(dtype, x, y, shape, matmulIn[float32], matmulIn[float64], matmulIn[int64])
+}
+
+// matmulIn transposes a tile's columns of y at a time, so that a weight is never copied whole.
+func matmulIn[T factor](result, x, y *array) {
 	last := len(result.shape) - 1
 	m, n, k := result.shape[last-1], result.shape[last], x.shape[last]
-	a, b, c := elements[T](x), elements[T](columns), elements[T](result)
+	a, c := elements[T](x), elements[T](result)
 	across := ceilDiv(n, tile)
 	parallel(product(result.shape[:last-1])*across, m*k, func(from, to int) {
+		columns := newArray(result.dtype, []int{min(tile, n), k})
 		for item := from; item < to; item++ {
 			batch, column := item/across, item%across*tile
-			dots(m, min(tile, n-column), k, a[batch*m*k:], b[(batch*n+column)*k:], c[batch*m*n+column:], n)
+			shape, start := []int{min(tile, n-column), k}, y.offsetOf(batch*k*n+column)
+			assign(columns.window(0, shape, columns.strides), y.window(start, shape, []int{y.strides[last], y.strides[last-1]}))
+			dots(m, shape[0], k, a[batch*m*k:], elements[T](columns), c[batch*m*n+column:], n)
 		}
 	})
 }

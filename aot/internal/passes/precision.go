@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"encoding/binary"
 	"math"
 	"slices"
 
@@ -220,13 +221,15 @@ func largestMagnitude(constant *graph.Node) float64 {
 	if err != nil {
 		graph.Failf("%v", err)
 	}
-	var peak float64
-	for i := range data.Len() {
-		if v := math.Abs(data.Float(i)); v > peak && v <= math.MaxFloat32 {
-			peak = v
+	// Without their signs, floats are ordered as their bits are.
+	const sign, infinity = 1 << 31, 0xff << 23
+	var peak uint32
+	for bytes := data.Data; len(bytes) >= 4; bytes = bytes[4:] {
+		if bits := binary.LittleEndian.Uint32(bytes) &^ sign; bits > peak && bits < infinity {
+			peak = bits
 		}
 	}
-	return peak
+	return float64(math.Float32frombits(peak))
 }
 
 // sensitive finds the arithmetic that leads to an index or an angle, where a small relative error
