@@ -156,8 +156,10 @@ func TestAttentionMasks(t *testing.T) {
 		name                   string
 		penalty                float64
 		padded, guarded, skips bool
+		packed                 bool // as transformers exports it: and within one sequence, which all keys are
 	}{
 		{name: "causal", penalty: -65504, skips: true},
+		{name: "causal within a sequence", penalty: -65504, packed: true, skips: true},
 		{name: "blind rows are NaN", penalty: math.Inf(-1), padded: true, skips: true},
 		{name: "blind rows are guarded", penalty: math.Inf(-1), padded: true, guarded: true, skips: true},
 		{name: "blind rows see all keys", penalty: -65504, padded: true},
@@ -168,6 +170,10 @@ func TestAttentionMasks(t *testing.T) {
 			seen, keys := m.Weight("triangle", triangle), m.Input("keys", tensor.Bool, seq)
 			if c.padded {
 				seen = m.Op("And", seen, keys)
+			}
+			if c.packed {
+				together := onnxtest.Tensor(tensor.Bool, []int64{seq, seq}, slices.Repeat([]float64{1}, seq*seq)...)
+				seen = m.Op("And", m.Op("And", m.Scalar(tensor.Bool, 1), seen), m.Weight("together", together))
 			}
 			input := func(name string) string { return m.Input(name, f16, 1, 2, seq, headSize) }
 			m.Output("y", m.attend(input("q"), input("k"), input("v"), m.maskOf(seen, c.penalty), c.guarded))
@@ -196,5 +202,21 @@ func TestShapeRangesGetTheirOwnTiles(t *testing.T) {
 	}
 	for _, rows := range []int64{1, 64, 65, 300, 1025} {
 		m.compare(session, 1e-3, nil, rows)
+	}
+}
+
+func TestAMaskThatHidesNothingCostsNothing(t *testing.T) {
+	const seq = 33
+	for _, last := range []float64{1, 0} {
+		m := newModel(t)
+		seen := m.Weight("seen", onnxtest.Tensor(tensor.Bool, []int64{seq}, append(slices.Repeat([]float64{1}, seq-1), last)...))
+		input := func(name string) string { return m.Input(name, f16, 1, 2, seq, headSize) }
+		m.Output("y", m.attend(input("q"), input("k"), input("v"), m.maskOf(seen, -65504), true))
+		if s := m.wantLaunches(1); s.prints("return scores;") != (last == 0) {
+			t.Errorf("with a mask that ends in %v:\n%s", last, s.sources[0])
+		}
+		if !testing.Short() {
+			m.verify(1e-2)
+		}
 	}
 }

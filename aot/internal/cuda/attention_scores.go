@@ -53,6 +53,7 @@ func (e *emitter) analyzeScores(n *loop.Nest) scoring {
 			s.scale *= factor.Const.Float()
 		case user.Is(graph.Div) && positive:
 			s.scale /= factor.Const.Float()
+		case user.Is(graph.Add) && factor.Op == loop.Const && factor.Const.Float() == 0: // a mask that hides nothing
 		case !user.Is(graph.Cast) || valueType(user.DType) != "float":
 			return s
 		}

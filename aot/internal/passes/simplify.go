@@ -8,6 +8,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/tensor"
 )
 
 // simplify folds scalars and replaces operations by cheaper ones.
@@ -20,7 +21,7 @@ func simplify(g *graph.Graph, _ policy.Policy) {
 			}
 			return simplifyMap(b, op.Fn, args)
 		case graph.Constant:
-			return asTriangle(b, old, op.Data)
+			return maskFormula(b, old, op.Data)
 		case graph.MatMul:
 			if args[0].Shape[old.Rank()-1] == sym.One {
 				return b.Map(graph.Mul, args...)
@@ -69,6 +70,12 @@ func simplifyMap(b *graph.Builder, fn graph.Fn, args []*graph.Node) *graph.Node 
 				return b.Map(fn, b.Map(graph.Mul, x.Args[0], b.Number(x.DType, 1/divisor)))
 			}
 		}
+	case graph.And:
+		if isTrue(x) {
+			return y
+		} else if isTrue(y) {
+			return x
+		}
 	case graph.Pow:
 		return simplifyPower(b, x, y)
 	case graph.Select:
@@ -77,6 +84,11 @@ func simplifyMap(b *graph.Builder, fn graph.Fn, args []*graph.Node) *graph.Node 
 		}
 	}
 	return nil
+}
+
+func isTrue(n *graph.Node) bool {
+	splat, ok := n.Op.(graph.Splat)
+	return ok && n.DType == tensor.Bool && splat.Value.Int() == 1
 }
 
 func simplifyPower(b *graph.Builder, x, exponent *graph.Node) *graph.Node {

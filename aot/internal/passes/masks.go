@@ -1,14 +1,19 @@
 package passes
 
 import (
+	"slices"
+
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-// asTriangle returns a formula for a stored causal mask, or nil if data is not one. Exporters fold
-// such a mask when shapes are fixed; as a formula it needs no loads, and shows which keys to skip.
-func asTriangle(b *graph.Builder, n *graph.Node, data *tensor.Tensor) *graph.Node {
+// maskFormula returns a formula for a stored mask that is causal or hides nothing, and otherwise nil.
+// Exporters fold masks when shapes are fixed; as formulas they need no loads, and show which keys to skip.
+func maskFormula(b *graph.Builder, n *graph.Node, data *tensor.Tensor) *graph.Node {
+	if n.DType == tensor.Bool && !slices.Contains(data.Data, 0) {
+		return b.Splat(graph.Int(tensor.Bool, 1), n.Shape)
+	}
 	const minSide = 8
 	rank := n.Rank()
 	if rank < 2 || data.Shape[rank-2] < minSide || data.Shape[rank-1] < data.Shape[rank-2] || data.Shape[rank-2]*data.Shape[rank-1] != int64(data.Len()) {
