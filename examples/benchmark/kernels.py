@@ -167,6 +167,7 @@ def gemm(tiny: bool) -> list[Workload]:
             functional.linear,
             [(n(rows), n(depth))],
             {"weight": (n(columns), n(depth))},
+            variants=("--disable tma",),
             rivals=("eager",),
         )
         for rows, columns, depth in shapes

@@ -52,18 +52,32 @@ func (m *model) preferTwins() *strings.Builder {
 	return &explanation
 }
 
-func TestTwinsAreOfferedLastAndNeverChosen(t *testing.T) {
-	m := newModel(t)
-	m.Output("y", m.linear(m.Input("x", f16, 4096, 1024), f16, 1024, 1024))
-	without := m.offered(policy.TMA)
-	if len(without) != 1 || m.schedule().prints("store_by_tma") {
-		t.Fatalf("the decisions are %v, or an untuned build stores by TMA", without)
-	}
-	for d, candidates := range m.offered() {
-		ranked, twins := candidates[:len(without[d])], candidates[len(without[d]):]
-		if !slices.Equal(ranked, without[d]) || slices.ContainsFunc(ranked, isTwin) ||
-			len(twins) < 1 || len(twins) > 3 || !isTwin(twins[0]) || !strings.HasPrefix(twins[0], ranked[0]) {
-			t.Errorf("offered %v, and without TMA %v", candidates, without[d])
+func TestWhereTwinsAreOffered(t *testing.T) {
+	for name, c := range map[string]struct {
+		rows       int64
+		activation string
+		byTMA      bool
+	}{
+		"a bias":          {4096, "Identity", true},
+		"a long epilogue": {4096, "Gelu", false},
+		"few rows":        {64, "Identity", false},
+	} {
+		m := newModel(t)
+		m.Output("y", m.Op(c.activation, m.linear(m.Input("x", f16, c.rows, 512), f16, 512, 1024)))
+		if m.schedule().prints("store_by_tma") != c.byTMA || m.schedule(policy.TMA).prints("store_by_tma") {
+			t.Errorf("%s: want an untuned build's storing by TMA to be %t, and false without the pass", name, c.byTMA)
+		}
+		without := m.offered(policy.TMA)
+		if len(without) != 1 {
+			t.Fatalf("%s: the decisions are %v", name, without)
+		}
+		for d, candidates := range m.offered() {
+			ranked := slices.DeleteFunc(slices.Clone(candidates), isTwin)
+			twins := slices.DeleteFunc(slices.Clone(candidates), func(config string) bool { return !isTwin(config) })
+			if !slices.Equal(ranked, without[d]) || len(twins) < 1 || len(twins) > 3 ||
+				!strings.HasPrefix(twins[0], ranked[0]) || isTwin(candidates[0]) != c.byTMA {
+				t.Errorf("%s: offered %v, and without TMA %v", name, candidates, without[d])
+			}
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/aotpack/aotpack/aot/sym"
 )
 
-// The tuner looks so far down a cost model's ranking, and then at so many twins of the best.
+// The tuner looks so far down a cost model's ranking, and at so many twins of the best.
 const (
 	maxCandidates = 16
 	maxTwins      = 3
@@ -44,7 +44,11 @@ func (e *emitter) chooseGEMM(p gemm.Problem, minLanes int) (chosen, fromRegister
 			}
 		}
 	}
-	chosen = choose(e, "aotpack::gemm", gemmShape(p, minLanes), append(ranked, first(maxTwins, twins)...))
+	twins = first(maxTwins, twins)
+	if len(twins) > 0 && ranked[0].TwinIsFaster(p) {
+		ranked, twins = slices.Concat(twins[:1], ranked), twins[1:]
+	}
+	chosen = choose(e, "aotpack::gemm", gemmShape(p, minLanes), append(ranked, twins...))
 	return chosen, cmp.Or(originals[chosen], chosen)
 }
 

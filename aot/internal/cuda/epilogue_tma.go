@@ -19,8 +19,8 @@ type stagedOutput struct {
 	name       string // of the box
 }
 
-// stageOutputs returns no outputs unless config stores by TMA and all of n's allow that. Untuned
-// builds too say what rules it out.
+// stageOutputs returns no outputs unless config stores by TMA and all of n's allow that. Either
+// way, it explains what rules TMA out.
 func (e *emitter) stageOutputs(n *loop.Nest, config gemm.Config) (gemm.Config, []stagedOutput) {
 	if config.Template != gemm.WGMMA || !e.policy.Enabled(policy.TMA) {
 		return config, nil
@@ -36,7 +36,7 @@ func (e *emitter) stageOutputs(n *loop.Nest, config gemm.Config) (gemm.Config, [
 	case config.Lanes < 2:
 		return refuse("its epilogue cannot take pairs of columns")
 	case !config.StoresByTMA():
-		return refuse("only tuning chooses TMA stores, which its outputs allow")
+		return refuse("that should be faster, though its outputs allow TMA")
 	}
 	config, boxes := config.Stage(outputs, int(n.ResultsPerPoint()))
 	if boxes == nil {
@@ -48,7 +48,7 @@ func (e *emitter) stageOutputs(n *loop.Nest, config gemm.Config) (gemm.Config, [
 		m.Box[0], m.Box[other], m.SwizzleBytes = b.Inner, b.Outer, b.SwizzleBytes
 		staged = append(staged, stagedOutput{b, m, e.fresh("box")})
 	}
-	e.explainf(policy.TMA, "stores by TMA, as tuning chose")
+	e.explainf(policy.TMA, "stores by TMA")
 	return config, staged
 }
 

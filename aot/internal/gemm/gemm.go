@@ -24,7 +24,7 @@ type Problem struct {
 
 	// MaxLanes is the most columns that one call of the epilogue can take: 1, 2, 4 or 8. It divides N.
 	MaxLanes int
-	// EpilogueCost estimates the epilogue's instructions for each element: 2 for a bias, 20 for a GELU.
+	// EpilogueCost estimates the epilogue's instructions for each element: 1 for a bias, 12 with a GELU.
 	EpilogueCost int
 }
 

@@ -16,8 +16,7 @@ const (
 // stages, and holds as few parts of a tile at once as that leaves room for. The second, if it differs,
 // gives up stages to hold a whole tile of 16-bit results.
 //
-// The cost model knows nothing of them, so they are not Candidates. They do not depend on the
-// outputs, which may yet prove unfit: see Stage.
+// They are not Candidates, since they do not depend on the outputs, which may yet prove unfit: see Stage.
 func (c Config) Twins() []Config {
 	// The blocks of a split have too little to store, and a lane's accumulators come in pairs.
 	if c.Template != WGMMA || c.splits > 1 || c.Lanes < 2 || c.StoresByTMA() {
@@ -40,6 +39,13 @@ func (c Config) Twins() []Config {
 		twins = append(twins, whole)
 	}
 	return twins
+}
+
+// TwinIsFaster reports whether c's first twin should beat c at p. A twin saves the accumulators a trip
+// through shared memory, but computes and loads a pair at a time, which costs more than that for
+// anything beyond a bias. And a block that shares its multiprocessor stores too little to gain.
+func (c Config) TwinIsFaster(p Problem) bool {
+	return p.EpilogueCost <= 1 && c.MinBlocks == 1 && c.Twins() != nil
 }
 
 // StoresByTMA reports whether c is a twin, whose epilogue must be wrapped in store_by_tma.
