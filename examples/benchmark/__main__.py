@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 
-from . import measure, report, startup, suites
+from . import build_time, measure, report, startup, suites
 from .models import RIVALS
 from .prepare import Workshop
 from .results import OURS, Entry, Result
@@ -31,6 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--no-variants", action="store_true", help="skip the builds that switch a pass off")
     add("--profile", action="store_true", help="time each of several launches, in profiles.txt")
     add("--startup", metavar="WORKLOAD", help="also time its loading against AOTInductor's")
+    add("--build-time", metavar="WORKLOAD", help="also time a cold build against AOTInductor's")
     add("--build-only", action="store_true", help="export and build, for a later call to time")
     add("--aotpack", default="aotpack", help="the program (default: from PATH)")
     add("--flags", type=shlex.split, default=[], help="for aotpack build, as in --flags=--tune")
@@ -166,7 +167,9 @@ def main() -> int:
     print(report.write(results, options.out), flush=True)
     report.chart(results, options.out)
     if options.startup and not options.build_only:
-        print(startup.compare(benchmark.workshop, options.startup))
+        print(startup.compare(benchmark.workshop, options.startup), flush=True)
+    if options.build_time and not options.build_only:
+        print(build_time.compare(benchmark.workshop, options.build_time))
     return int(any(result.failed for result in results))
 
 

@@ -88,7 +88,7 @@ class Workshop:
         )
 
     def build_aoti(self, name: str, mode: str) -> float:
-        make = partial(self._in_worker, _compile_aoti, name, mode)
+        make = partial(self._in_worker, compile_aoti, name, mode)
         return self._make(self.aoti_file(name, mode), "", make)
 
     def run(self, *command: str | Path) -> str:
@@ -112,7 +112,7 @@ class Workshop:
             stamp.write_text(f"{recipe}{time.monotonic() - start:.1f}")
         return float(stamp.read_text().removeprefix(recipe))
 
-    def _in_worker(self, function: Callable[..., None], *arguments: str) -> None:
+    def _in_worker(self, function: Callable[..., object], *arguments: str) -> None:
         with Worker(self.timeout) as worker:
             worker.call(function, self, *arguments)
 
@@ -154,17 +154,21 @@ def _write_onnx(workload: Workload, path: Path) -> None:
     onnx.save(model, path)
 
 
-def _compile_aoti(workshop: Workshop, name: str, mode: str) -> None:
+def compile_aoti(workshop: Workshop, name: str, mode: str) -> float:
+    """Return the seconds from the module to the package."""
     from torch._inductor import aoti_compile_and_package
 
     workload = workshop.workload(name)
+    module, inputs = peer_module(workload, "cuda"), tuple(workload.inputs("cuda"))
+    start = time.monotonic()
     with torch.no_grad():
-        program = torch.export.export(peer_module(workload, "cuda"), tuple(workload.inputs("cuda")))
+        program = torch.export.export(module, inputs)
         aoti_compile_and_package(
             program,
             package_path=str(workshop.aoti_file(name, mode)),
             inductor_configs={"max_autotune": mode == "aoti-max", "freezing": True},
         )
+    return time.monotonic() - start
 
 
 @cache
