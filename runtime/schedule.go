@@ -35,7 +35,10 @@ func (s *Session) schedule(t driver.Thread, args arguments) (*schedule, error) {
 	}
 	in := interpreter{s, t, values, s.addresses(variant, args, values)}
 	result := &schedule{variant: variant, values: values, buffers: in.buffers}
+	// What a skipped launch does to the branches falls to the next.
+	var joins, starts bool
 	for _, l := range variant.Launches {
+		joins, starts = joins || l.JoinsBranches, l.StartsBranch || starts && !l.JoinsBranches
 		if l.Skipped(values) {
 			continue
 		}
@@ -44,6 +47,7 @@ func (s *Session) schedule(t driver.Thread, args arguments) (*schedule, error) {
 			return nil, fmt.Errorf("kernel %s: %w", launch.Name, err)
 		}
 		launch.Programmatic = l.Programmatic && len(result.launches) > 0 && s.model.target.overlapsLaunches()
+		launch.JoinsBranches, launch.StartsBranch, joins, starts = joins, starts, false, false
 		result.planned, result.launches = append(result.planned, l), append(result.launches, launch)
 	}
 	return result, nil

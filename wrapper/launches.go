@@ -96,6 +96,12 @@ type descriptor struct {
 func (p *launchPrinter) launch(index int, kernel string) {
 	l := p.variant.Launches[index]
 	p.blank()
+	if l.JoinsBranches {
+		p.line("run.join_branches();")
+	}
+	if l.StartsBranch {
+		p.line("run.start_branch();")
+	}
 	p.list(fmt.Sprintf("// Launch %d: ", index), each(l.Nodes, p.nodeText), "", "//   ")
 
 	var descriptors []descriptor

@@ -1573,7 +1573,7 @@ func (x *Buffer) GetBytes() uint32 {
 	return 0
 }
 
-// Launches run in order. One whose grid is empty is skipped, and its tensor maps are not encoded.
+// Launches run in order, but for branches. One whose grid is empty is skipped, and its tensor maps are not encoded.
 type Launch struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Kernel      uint32                 `protobuf:"varint,1,opt,name=kernel,proto3" json:"kernel,omitempty"`
@@ -1583,10 +1583,15 @@ type Launch struct {
 	SharedBytes uint32                 `protobuf:"varint,5,opt,name=shared_bytes,json=sharedBytes,proto3" json:"shared_bytes,omitempty"` // expr; dynamic shared memory
 	Args        []*Arg                 `protobuf:"bytes,6,rep,name=args,proto3" json:"args,omitempty"`
 	// Programmatic dependent launch: the kernel itself waits for the one before it.
-	Programmatic bool     `protobuf:"varint,7,opt,name=programmatic,proto3" json:"programmatic,omitempty"`
-	Nodes        []uint32 `protobuf:"varint,8,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
-	Flops        uint32   `protobuf:"varint,9,opt,name=flops,proto3" json:"flops,omitempty"`                              // expr
-	BytesMoved   uint32   `protobuf:"varint,10,opt,name=bytes_moved,json=bytesMoved,proto3" json:"bytes_moved,omitempty"` // expr
+	Programmatic bool `protobuf:"varint,7,opt,name=programmatic,proto3" json:"programmatic,omitempty"`
+	// Branches may run side by side, and may as well run in order. A branch goes on until the next
+	// starts or until all are joined, which the plan's end does too. Each follows what came before
+	// the first. A launch that does both joins first, and one that is skipped still does either.
+	StartsBranch  bool     `protobuf:"varint,12,opt,name=starts_branch,json=startsBranch,proto3" json:"starts_branch,omitempty"`
+	JoinsBranches bool     `protobuf:"varint,13,opt,name=joins_branches,json=joinsBranches,proto3" json:"joins_branches,omitempty"`
+	Nodes         []uint32 `protobuf:"varint,8,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
+	Flops         uint32   `protobuf:"varint,9,opt,name=flops,proto3" json:"flops,omitempty"`                              // expr
+	BytesMoved    uint32   `protobuf:"varint,10,opt,name=bytes_moved,json=bytesMoved,proto3" json:"bytes_moved,omitempty"` // expr
 	// For finding a faulty kernel. Running needs none of them.
 	Stores        []*Store `protobuf:"bytes,11,rep,name=stores,proto3" json:"stores,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1668,6 +1673,20 @@ func (x *Launch) GetArgs() []*Arg {
 func (x *Launch) GetProgrammatic() bool {
 	if x != nil {
 		return x.Programmatic
+	}
+	return false
+}
+
+func (x *Launch) GetStartsBranch() bool {
+	if x != nil {
+		return x.StartsBranch
+	}
+	return false
+}
+
+func (x *Launch) GetJoinsBranches() bool {
+	if x != nil {
+		return x.JoinsBranches
 	}
 	return false
 }
@@ -2302,7 +2321,7 @@ const file_manifest_proto_rawDesc = "" +
 	"\n" +
 	"\x06OUTPUT\x10\x02\x12\n" +
 	"\n" +
-	"\x06WEIGHT\x10\x03\"\xcc\x02\n" +
+	"\x06WEIGHT\x10\x03\"\x98\x03\n" +
 	"\x06Launch\x12\x16\n" +
 	"\x06kernel\x18\x01 \x01(\rR\x06kernel\x12\x12\n" +
 	"\x04grid\x18\x02 \x03(\rR\x04grid\x12\x14\n" +
@@ -2310,7 +2329,9 @@ const file_manifest_proto_rawDesc = "" +
 	"\acluster\x18\x04 \x03(\rR\acluster\x12!\n" +
 	"\fshared_bytes\x18\x05 \x01(\rR\vsharedBytes\x12%\n" +
 	"\x04args\x18\x06 \x03(\v2\x11.aotpack.plan.ArgR\x04args\x12\"\n" +
-	"\fprogrammatic\x18\a \x01(\bR\fprogrammatic\x12\x14\n" +
+	"\fprogrammatic\x18\a \x01(\bR\fprogrammatic\x12#\n" +
+	"\rstarts_branch\x18\f \x01(\bR\fstartsBranch\x12%\n" +
+	"\x0ejoins_branches\x18\r \x01(\bR\rjoinsBranches\x12\x14\n" +
 	"\x05nodes\x18\b \x03(\rR\x05nodes\x12\x14\n" +
 	"\x05flops\x18\t \x01(\rR\x05flops\x12\x1f\n" +
 	"\vbytes_moved\x18\n" +

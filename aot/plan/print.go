@@ -33,6 +33,12 @@ func (m *Manifest) Text() string {
 			fmt.Fprintf(&out, "  %%%d %q = %s bytes %s\n", i, b.Name, m.Format(b.Bytes), m.placeText(b))
 		}
 		for _, l := range v.Launches {
+			if l.JoinsBranches {
+				out.WriteString("  join\n")
+			}
+			if l.StartsBranch {
+				out.WriteString("  branch\n")
+			}
 			fmt.Fprintf(&out, "  %s\n", m.launchText(l))
 		}
 	}

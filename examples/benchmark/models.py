@@ -31,6 +31,13 @@ def resnet50(tiny: bool) -> nn.Module:
     return model
 
 
+def googlenet() -> nn.Module:
+    from torchvision.models import GoogLeNet
+
+    model: nn.Module = GoogLeNet(aux_logits=False, init_weights=False)
+    return model
+
+
 def bert(tiny: bool) -> nn.Module:
     from transformers import BertConfig, BertModel
 
@@ -109,4 +116,18 @@ def dynamic(tiny: bool) -> list[Workload]:
         replace(static, name=f"dynamic-{static.name}", dims=dims, rivals=())
         for static in models(tiny)
         if static.name.startswith("bert")
+    ]
+
+
+def branched(tiny: bool) -> list[Workload]:
+    """A network with four short branches in each block."""
+    return [
+        Workload(
+            "googlenet-b1",
+            googlenet,
+            partial(images, 1, tiny),
+            tolerance=1e-2,
+            variants=("--disable branches",),
+            rivals=RIVALS,
+        )
     ]

@@ -10,6 +10,7 @@ SUITES = {
     "models": models.models,
     "operators": kernels.operators,
     "dynamic": models.dynamic,
+    "branched": models.branched,
     "memory": kernels.memory,
     "maths": kernels.maths,
     "gemm": kernels.gemm,

@@ -14,6 +14,8 @@ struct Printer final : Run {
   Address arena(int64_t) const override { return 0; }
   Address status() const override { return 0; }
   int64_t sm_count() const override { return 132; }
+  void start_branch() override {}
+  void join_branches() override {}
   void launch(size_t, const Grid&, std::initializer_list<Arg> args) override {
     std::printf("%" PRId64 "\n", args.end()[-1].value());
   }

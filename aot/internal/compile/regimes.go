@@ -29,7 +29,7 @@ func findRegimes(g *graph.Graph, program *loop.Program) []*regime {
 	var rows, flops sym.Expr
 	for _, kernel := range program.Kernels {
 		if n := kernel[0]; n.Kind == loop.Contraction && len(n.Axes[1].Extent().Vars()) > 0 {
-			if work := loop.Size(n.Axes).Mul(n.Inner.Extent()).Scale(2 * n.ResultsPerPoint()); work.Typical() > flops.Typical() {
+			if work := n.Flops(); work.Typical() > flops.Typical() {
 				rows, flops = n.Axes[1].Extent(), work
 			}
 		}

@@ -32,6 +32,14 @@ func (m *manifest) addVariant(t *target) {
 		planned.Nodes, planned.Stores = indices(l.nests.Origins()), v.stores(l.nests)
 		v.Launches = append(v.Launches, planned)
 	}
+	for _, fork := range t.program.Forks {
+		for _, start := range fork.Starts() {
+			v.Launches[start].StartsBranch = true
+		}
+		if fork.End() < len(v.Launches) {
+			v.Launches[fork.End()].JoinsBranches = true
+		}
+	}
 	if t.regime != nil {
 		v.Conditions = m.exprList(t.regime.conditions()...)
 	} else {
@@ -60,7 +68,7 @@ func (v *variant) launch(l launch) *plan.Launch {
 	}
 	result := &plan.Launch{
 		Kernel: v.kernel(l), Grid: v.exprList(l.Blocks, sym.One, sym.One), Block: []uint32{uint32(l.Threads), 1, 1},
-		SharedBytes: v.expr(sym.Const(int64(l.SharedBytes))), Flops: v.expr(l.Flops), BytesMoved: v.expr(moved),
+		SharedBytes: v.expr(sym.Const(int64(l.SharedBytes))), Flops: v.expr(l.nests[0].Flops()), BytesMoved: v.expr(moved),
 		// A kernel waits for its predecessor only where it was compiled for 9.0 or later.
 		Programmatic: v.arch.Major >= 9 && v.policy.Enabled(policy.DependentLaunch),
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/gemm"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
-	"github.com/aotpack/aotpack/aot/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
@@ -32,7 +31,6 @@ func (e *emitter) attention(n *loop.Nest) {
 	e.useTemplate(config.Header(), config.Struct())
 	e.Threads, e.minBlocks, e.SharedBytes = config.Threads, config.MinBlocks, config.SharedBytes
 	e.Blocks = config.Grid(problem, Multiprocessors)
-	e.Flops = loop.Size([]sym.Expr{batch, head, query, key}).Scale(2 * int64(problem.HeadSize+problem.ValueSize))
 
 	e.nested(config.Function()+"<Config>(", ");", func() {
 		e.linef("%s, %s,", e.templateSizes(problem.Batch, problem.Heads, problem.Queries, problem.Keys), literal(graph.Float(tensor.Float32, scores.scale)))

@@ -28,7 +28,7 @@ func (e *emitter) contraction(n *loop.Nest) {
 	e.explainf("gemm", "%v on %v, for %v × [%v, %v] by [%v, %v]", config, e.arch, problem.Batch, problem.M, problem.K, problem.K, problem.N)
 	e.useTemplate(config.Header(), config.Struct())
 	e.Threads, e.minBlocks, e.SharedBytes, e.Cluster = config.Threads, config.MinBlocks, config.SharedBytes, config.Cluster
-	e.Blocks, e.Flops = config.Grid(problem, Multiprocessors), sym.Product(problem.Batch, problem.M, problem.N, problem.K).Scale(2)
+	e.Blocks = config.Grid(problem, Multiprocessors)
 
 	for _, o := range staged {
 		e.linef("constexpr %s %s{%d};", o.Type(), o.name, o.Offset)

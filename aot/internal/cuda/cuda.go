@@ -22,7 +22,6 @@ type Kernel struct {
 	Params                        []Param
 	Blocks                        sym.Expr
 	Threads, Cluster, SharedBytes int
-	Flops                         sym.Expr
 	// HoldsRows is set if the kernel would need fewer registers without persistent reductions.
 	HoldsRows bool
 	// Portable is set if the kernel would be the same for any other architecture.

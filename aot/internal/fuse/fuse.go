@@ -18,7 +18,8 @@ type fuser struct {
 }
 
 // Run fuses the nests of program, which has one in each kernel: consumers with their producers,
-// then nests that read the same data, and then small ones that have nothing in common.
+// then nests that read the same data, and then small ones that have nothing in common. Of the
+// kernels that remain, it sets independent ones side by side.
 func Run(program *loop.Program, p policy.Policy) {
 	f := &fuser{newSchedule(program.Kernels), p, program.Pool, program.Sources, map[[2]*task]bool{}}
 	run := func(pass policy.Pass, step func()) {
@@ -33,6 +34,7 @@ func Run(program *loop.Program, p policy.Policy) {
 	run(policy.FuseSiblings, func() { f.sweep(policy.FuseSiblings, f.siblings) })
 	run(policy.Fuse, withProducers)
 	run(policy.Combo, f.combine)
+	run(policy.Branches, func() { program.Forks = f.fork() })
 }
 
 // sweep offers each task to its candidates until nothing more fuses.

@@ -15,8 +15,18 @@ import (
 type Program struct {
 	Pool    *Pool
 	Kernels []Kernel // each after those that write what it reads
+	Forks   []Fork   // in order
 	Sources []graph.Source
 }
+
+// A Fork is a run of kernels whose branches do not depend on each other. Branch k is Kernels[f[k]:f[k+1]].
+type Fork []int
+
+// Starts returns the first kernel of each branch.
+func (f Fork) Starts() []int { return f[:len(f)-1] }
+
+// End returns the first kernel after the fork, which waits for all its branches.
+func (f Fork) End() int { return f[len(f)-1] }
 
 // A Kernel is one launch: a nest, or several that do not depend on each other.
 type Kernel []*Nest
@@ -94,6 +104,17 @@ func (n *Nest) ResultsPerPoint() int64 {
 		return 2
 	}
 	return 1
+}
+
+// Flops returns the arithmetic of n's matrix products, if it has any.
+func (n *Nest) Flops() sym.Expr {
+	switch n.Kind {
+	case Contraction:
+		return Size(n.Axes).Mul(n.Inner.Extent()).Scale(2 * n.ResultsPerPoint())
+	case Attention:
+		return sym.Product(Size(n.Axes[:3]), n.Inner.Extent(), n.Feature.Extent().Add(n.Axes[3].Extent())).Scale(2)
+	}
+	return sym.Expr{}
 }
 
 // A Store is a nest's effect: Buffer[Index] = Value. One without a buffer is an assertion, which

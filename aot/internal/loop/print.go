@@ -16,6 +16,9 @@ func (p *Program) String() string {
 			out.WriteString(n.String())
 		}
 	}
+	for _, fork := range p.Forks {
+		fmt.Fprintf(&out, "branches start at kernels %v and join before %d\n", fork.Starts(), fork.End())
+	}
 	return out.String()
 }
 

@@ -24,15 +24,16 @@ type Arena struct {
 type slot struct {
 	buffers   []*loop.Buffer
 	bytes     sym.Expr
-	busyUntil int // the last kernel that touches its latest buffer
+	busyUntil moment // when its latest buffer is last touched
 }
 
-// Plan lays out the arena. Two buffers share memory only if no kernel lies in both lifetimes.
+// Plan lays out the arena. Two buffers share memory only if every kernel that touches one must have
+// ended before any that touches the other starts.
 func Plan(program *loop.Program, p policy.Policy) Arena {
 	var slots []*slot
 	for _, life := range lifetimes(program) {
 		bytes := life.buffer.Bytes().RoundUp(alignment)
-		s := bestFit(slots, life.first, bytes.Typical())
+		s := bestFit(slots, bytes.Typical(), func(s *slot) bool { return s.busyUntil.precedes(life.first) })
 		if s == nil || !p.Enabled(policy.ReuseMemory) {
 			s = &slot{}
 			slots = append(slots, s)
@@ -53,11 +54,11 @@ func Plan(program *loop.Program, p policy.Policy) Arena {
 }
 
 // bestFit returns the smallest slot that is free and large enough, or else the largest free one.
-func bestFit(slots []*slot, now int, bytes int64) *slot {
+func bestFit(slots []*slot, bytes int64, isFree func(*slot) bool) *slot {
 	var best *slot
 	var bestSpare int64
 	for _, s := range slots {
-		if s.busyUntil >= now {
+		if !isFree(s) {
 			continue
 		}
 		spare := s.bytes.Typical() - bytes
@@ -68,26 +69,28 @@ func bestFit(slots []*slot, now int, bytes int64) *slot {
 	return best
 }
 
+// A lifetime is when a buffer is first and last touched.
 type lifetime struct {
 	buffer      *loop.Buffer
-	first, last int
+	first, last moment
 }
 
 // lifetimes lists the intermediate buffers in the order of their first use.
 func lifetimes(program *loop.Program) []*lifetime {
 	var lives []*lifetime
 	byBuffer := map[*loop.Buffer]*lifetime{}
-	for i, kernel := range program.Kernels {
-		for _, n := range kernel {
+	for i, now := range moments(program) {
+		for _, n := range program.Kernels[i] {
 			for _, buffer := range slices.Concat(n.Reads(), n.Writes()) {
 				if buffer.Space != plan.Buffer_ARENA {
 					continue
 				}
 				if byBuffer[buffer] == nil {
-					byBuffer[buffer] = &lifetime{buffer: buffer, first: i}
+					byBuffer[buffer] = &lifetime{buffer, now, now}
 					lives = append(lives, byBuffer[buffer])
 				}
-				byBuffer[buffer].last = i
+				life := byBuffer[buffer]
+				life.first, life.last = life.first.widen(now), now.widen(life.last)
 			}
 		}
 	}

@@ -28,6 +28,7 @@ const (
 	Fuse            Pass = "fuse"
 	FuseSiblings    Pass = "fuse-siblings"
 	Combo           Pass = "combo"
+	Branches        Pass = "branches"
 	Vectorize       Pass = "vectorize"
 	Tiling          Pass = "tiling"
 	Coarsen         Pass = "coarsen"
@@ -42,7 +43,7 @@ const (
 // Optional lists the optional passes in the order in which they apply.
 var Optional = []Pass{
 	Simplify, FoldScales, Attention, MergeMatMuls, Float8MatMuls, ReshapeConvs, ChannelsLast, SplitReductions, Inline, Fuse, FuseSiblings, Combo,
-	Vectorize, Tiling, Coarsen, Persistent, OnlineSoftmax, TMA, ShapeRanges, DependentLaunch, ReuseMemory,
+	Branches, Vectorize, Tiling, Coarsen, Persistent, OnlineSoftmax, TMA, ShapeRanges, DependentLaunch, ReuseMemory,
 }
 
 // A Policy is what the user asked for. The zero value is the default.

@@ -83,7 +83,7 @@ var functionNames = []string{
 	"cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2",
 	"cuStreamCreate", "cuStreamDestroy_v2", "cuStreamSynchronize", "cuStreamWaitEvent",
 	"cuEventCreate", "cuEventDestroy_v2", "cuEventRecord", "cuEventSynchronize", "cuEventElapsedTime",
-	"cuStreamBeginCapture_v2", "cuStreamEndCapture", "cuGraphDestroy",
+	"cuStreamBeginCapture_v2", "cuStreamGetCaptureInfo_v2", "cuStreamUpdateCaptureDependencies", "cuStreamEndCapture", "cuGraphDestroy",
 	"cuGraphInstantiateWithFlags", "cuGraphExecUpdate_v2", "cuGraphLaunch", "cuGraphExecDestroy",
 	"cuTensorMapEncodeTiled",
 }

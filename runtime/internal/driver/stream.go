@@ -98,8 +98,11 @@ func (t Thread) record(s Stream, launches []Launch) (source uintptr, err error) 
 	if err := t.driver.call("cuStreamBeginCapture_v2", uintptr(s), threadLocal); err != nil {
 		return 0, err
 	}
+	branches := fork{thread: t, stream: s}
 	for i := 0; i < len(launches) && err == nil; i++ {
-		err = t.Launch(&launches[i], s)
+		if err = branches.prepare(&launches[i]); err == nil {
+			err = t.Launch(&launches[i], s)
+		}
 	}
 	ended := t.driver.call("cuStreamEndCapture", uintptr(s), uintptr(unsafe.Pointer(&source)))
 	return source, cmp.Or(err, ended)

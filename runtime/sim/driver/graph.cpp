@@ -1,4 +1,7 @@
-// Graphs, which are made by capturing one stream and so are sequences.
+// Graphs, which are made by capturing one stream.
+#include <algorithm>
+#include <set>
+
 #include "driver/state.h"
 
 namespace sim {
@@ -12,9 +15,31 @@ struct UpdateResult {
 bool same_topology(const Graph& a, const Graph& b) {
   if (a.size() != b.size()) return false;
   for (size_t i = 0; i < a.size(); ++i) {
-    if (a[i].kind != b[i].kind) return false;
+    if (a[i].operation.kind != b[i].operation.kind) return false;
+    if (a[i].dependencies != b[i].dependencies) return false;
   }
   return true;
+}
+
+// Branches take turns, the last one first. A missing dependency, or memory that two of them share,
+// then changes the result.
+std::vector<const Node*> running_order(const Graph& graph) {
+  std::vector<size_t> depths;
+  std::multimap<size_t, const Node*> by_depth;
+  for (const Node& node : graph) {
+    size_t depth = 0;
+    for (const Handle earlier : node.dependencies) depth = std::max(depth, depths[earlier - 1] + 1);
+    depths.push_back(depth);
+    by_depth.emplace_hint(by_depth.lower_bound(depth), depth, &node);
+  }
+  std::vector<const Node*> order;
+  for (const auto& [depth, node] : by_depth) order.push_back(node);
+  return order;
+}
+
+int status_of(const Capture* capture) {
+  enum { kNone, kActive, kInvalidated };
+  return !capture ? kNone : capture->invalidated ? kInvalidated : kActive;
 }
 
 }  // namespace
@@ -46,10 +71,34 @@ SIM_EXPORT Result cuStreamBeginCapture_v2(Handle handle, unsigned mode) {
 }
 
 SIM_EXPORT Result cuStreamIsCapturing(Handle handle, int* status) {
+  return enter(kWork, [&] { required(status) = status_of(stream_of(handle).capture.get()); });
+}
+
+SIM_EXPORT Result cuStreamGetCaptureInfo_v2(Handle handle, int* status, uint64_t* id, Handle* graph,
+                                            const Handle** dependencies, size_t* count) {
   return enter(kWork, [&] {
-    enum { kNone, kActive, kInvalidated };
+    SIM_REQUIRE(!id && !graph, NOT_SUPPORTED, "a capture's id and graph are not simulated");
     const Capture* capture = stream_of(handle).capture.get();
-    required(status) = !capture ? kNone : capture->invalidated ? kInvalidated : kActive;
+    required(status) = status_of(capture);
+    if (!capture || capture->invalidated) return;
+    if (dependencies) *dependencies = capture->dependencies.data();
+    if (count) *count = capture->dependencies.size();
+  });
+}
+
+SIM_EXPORT Result cuStreamUpdateCaptureDependencies(Handle handle, const Handle* nodes,
+                                                    size_t count, unsigned flags) {
+  return enter(kWork, [&] {
+    constexpr unsigned kReplace = 1;
+    Capture* capture = stream_of(handle).capture.get();
+    SIM_REQUIRE(capture, ILLEGAL_STATE, "the stream is not being captured");
+    SIM_REQUIRE(flags == kReplace, NOT_SUPPORTED, "adding dependencies is not simulated");
+    std::set<Handle> seen;
+    for (size_t i = 0; i < count; ++i) {
+      SIM_REQUIRE(nodes[i] - 1 < capture->graph.size() && seen.insert(nodes[i]).second,
+                  INVALID_VALUE, "dependency %zu is repeated, or is no node of the capture", i);
+    }
+    capture->dependencies.assign(nodes, nodes + count);
   });
 }
 
@@ -98,8 +147,9 @@ SIM_EXPORT Result cuGraphLaunch(Handle executable, Handle handle) {
   return enter(kWork, [&] {
     Stream& stream = stream_of(handle);
     if (stream.capture) invalidate(*stream.capture, STREAM_CAPTURE_UNSUPPORTED, "launch a graph");
-    for (const Operation& operation : *state().executables.at(executable))
-      submit(stream, operation);
+    for (const Node* node : running_order(*state().executables.at(executable))) {
+      submit(stream, node->operation);
+    }
   });
 }
 

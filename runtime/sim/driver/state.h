@@ -52,12 +52,19 @@ struct Operation {
   std::function<void()> run;
 };
 
-using Graph = std::vector<Operation>;
+// A node's handle is its place in the graph, from 1.
+struct Node {
+  Operation operation;
+  std::vector<Handle> dependencies;
+};
+
+using Graph = std::vector<Node>;
 
 struct Capture {
   enum Mode { kGlobal, kThreadLocal, kRelaxed } mode;
   pthread_t thread;
   Graph graph;
+  std::vector<Handle> dependencies;  // of the next node
   bool invalidated;
 };
 

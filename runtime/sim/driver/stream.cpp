@@ -39,9 +39,11 @@ Stream& stream_of(Handle handle) {
 void submit(Stream& stream, Operation operation) {
   State& s = state();
   if (stream.capture) {
-    SIM_REQUIRE(!stream.capture->invalidated, STREAM_CAPTURE_INVALIDATED,
+    Capture& capture = *stream.capture;
+    SIM_REQUIRE(!capture.invalidated, STREAM_CAPTURE_INVALIDATED,
                 "an earlier error invalidated the capture");
-    stream.capture->graph.push_back(std::move(operation));
+    capture.graph.push_back({std::move(operation), capture.dependencies});
+    capture.dependencies = {capture.graph.size()};
     return;
   }
   s.queue.push_back(std::move(operation));

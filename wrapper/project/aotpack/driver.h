@@ -39,6 +39,9 @@
   X(cuStreamWaitEvent, (CUstream, CUevent, unsigned))                                              \
   X(cuStreamIsCapturing, (CUstream, int*))                                                         \
   X(cuStreamBeginCapture_v2, (CUstream, int))                                                      \
+  X(cuStreamGetCaptureInfo_v2,                                                                     \
+    (CUstream, int*, uint64_t*, CUgraph*, const CUgraphNode**, size_t*))                           \
+  X(cuStreamUpdateCaptureDependencies, (CUstream, CUgraphNode*, size_t, unsigned))                 \
   X(cuStreamEndCapture, (CUstream, CUgraph*))                                                      \
   X(cuEventCreate, (CUevent*, unsigned))                                                           \
   X(cuEventDestroy_v2, (CUevent))                                                                  \

@@ -1,6 +1,9 @@
 #include "aotpack/launcher.h"
 
 #include <cinttypes>
+#include <optional>
+
+#include "aotpack/fork.h"
 
 namespace AOTPACK_NAMESPACE {
 namespace {
@@ -41,7 +44,7 @@ class Launcher final : public Run {
                                        {narrow(x), narrow(y), narrow(z)}};
     }
     // What comes before the first launch is the caller's work, which the plan knows nothing of.
-    if (grid.starts_early && count_ > 0 && driver().version() >= kProgrammaticGraphVersion) {
+    if (grid.starts_early && follows_launch_ && driver().version() >= kProgrammaticGraphVersion) {
       attributes[attribute_count++] = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
     }
 
@@ -66,6 +69,23 @@ class Launcher final : public Run {
     check(driver().cuLaunchKernelEx(&config, function, params_.data(), nullptr), "launch kernel",
           name);
     ++count_;
+    follows_launch_ = true;
+  }
+
+  void start_branch() override {
+    if (fork_) {
+      fork_->start_branch();
+    } else {
+      fork_.emplace(stream_);
+      count_at_fork_ = count_;
+    }
+    follows_launch_ = count_at_fork_ > 0;
+  }
+
+  void join_branches() override {
+    if (fork_) fork_->join();
+    fork_.reset();
+    follows_launch_ = count_ > 0;
   }
 
  private:
@@ -74,7 +94,9 @@ class Launcher final : public Run {
   const Bindings& bindings_;
   const CUstream stream_;
   std::vector<void*> params_;
-  size_t count_ = 0;
+  std::optional<Fork> fork_;
+  size_t count_ = 0, count_at_fork_ = 0;
+  bool follows_launch_ = false;
 };
 
 }  // namespace
@@ -83,6 +105,7 @@ size_t launch_plan(const Model& model, const Weights& weights, const Bindings& b
                    CUstream stream) {
   Launcher launcher(model, weights, bindings, stream);
   model.variant(bindings.dims.data()).launch(launcher, bindings.dims.data());
+  launcher.join_branches();
   return launcher.count();
 }
 

@@ -21,7 +21,8 @@ struct Bindings {
   }
 };
 
-// Returns how many kernels it launched. The model's context must be current.
+// Returns how many kernels it launched. The model's context must be current, and the stream must
+// be capturing.
 size_t launch_plan(const Model& model, const Weights& weights, const Bindings& bindings,
                    CUstream stream);
 

@@ -121,6 +121,10 @@ class Run {
   // Does nothing if the grid is empty.
   virtual void launch(size_t kernel, const Grid& grid, std::initializer_list<Arg> args) = 0;
 
+  // Branches run side by side until they are joined, or the plan ends.
+  virtual void start_branch() = 0;
+  virtual void join_branches() = 0;
+
  protected:
   ~Run() = default;
 };

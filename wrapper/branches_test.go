@@ -1,0 +1,65 @@
+package wrapper_test
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/aotpack/aotpack/aot/plantest"
+	"github.com/aotpack/aotpack/aot/tensor"
+	"github.com/aotpack/aotpack/runtime"
+	"github.com/aotpack/aotpack/wrapper/wrappertest"
+)
+
+// digits returns a model whose output lists its launches in the order in which they ran. Those in
+// brackets are skipped unless the input has enough elements:
+//
+//	0  ┬ [1] 2 3 ┬┬ [5] ┬ 7 ┬ 8
+//	   └ [4]     ┘└ [6] ┘   └ 9
+func digits(t *testing.T) *plantest.Plan {
+	p := plantest.New("digits")
+	n := p.Dim("n", 0, 3, 3)
+	p.Input("x", tensor.Uint8, n)
+	order := p.Output("order", tensor.Int64)
+	wrappertest.AddKernels(t, p, "append_digit")
+	for digit, l := range []struct {
+		needs         int
+		joins, starts bool
+	}{
+		1: {needs: 2, starts: true}, 4: {needs: 1, starts: true},
+		5: {needs: 3, joins: true, starts: true}, 6: {needs: 2, starts: true},
+		7: {joins: true}, 8: {starts: true}, 9: {starts: true},
+	} {
+		blocks := n.Add(1).Sub(n.Add(1).Min(l.needs)).Min(1)
+		launch := p.Launch(plantest.Launch{Kernel: "append_digit", Grid: []any{blocks}, Args: []any{order, int32(digit)}})
+		launch.JoinsBranches, launch.StartsBranch = l.joins, l.starts
+	}
+	return p
+}
+
+// The simulator lets branches take turns, the last one first, which shows the shape of a graph.
+func TestBothEnginesBranchAlike(t *testing.T) {
+	slow(t)
+	b := bench{dir: wrappertest.Write(t, digits(t), "sm_80"), arch: "sm_80"}
+	b.environ = b.simulator(t)
+	// As on a machine with many cores, which no other test is sure to meet.
+	runner := filepath.Join(build(t, b.dir, "", "-DCMAKE_UNITY_BUILD=OFF"), "digits_run")
+
+	pkg, err := runtime.Open(b.dir)
+	must(t, err)
+	plantest.CloseAtEnd(t, pkg)
+	model, err := pkg.Load(t.Context(), "sim")
+	must(t, err)
+	plantest.CloseAtEnd(t, model)
+	session, err := model.NewSession()
+	must(t, err)
+
+	for n, want := range []int64{23_7_98, 423_7_98, 4123_6_7_98, 4123_65_7_98} {
+		in, order := tensors{"x": tensor.New(tensor.Uint8, int64(n))}, tensor.New(tensor.Int64)
+		order.SetInt(0, want)
+		wantText(t, b.run(t, runner, "validate", writeTensors(t, in), writeTensors(t, tensors{"order": order})), ": equal")
+		out, err := session.Run(t.Context(), in)
+		if must(t, err); out["order"].Int(0) != want {
+			t.Errorf("with n=%d, Go's launches ran in the order %d, want %d", n, out["order"].Int(0), want)
+		}
+	}
+}

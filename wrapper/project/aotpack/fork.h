@@ -1,0 +1,56 @@
+// Shapes a stream's capture into branches, by setting which nodes the next launch follows.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <vector>
+
+#include "aotpack/driver.h"
+
+namespace AOTPACK_NAMESPACE {
+
+class Fork {
+ public:
+  // The first branch starts here.
+  explicit Fork(CUstream stream) : stream_(stream), origin_(dependencies()) {}
+
+  void start_branch() {
+    end_branch();
+    follow(origin_);
+  }
+
+  void join() {
+    end_branch();
+    if (!ends_.empty()) follow(ends_);
+  }
+
+ private:
+  // A branch whose grids were all empty has no end of its own.
+  void end_branch() {
+    const std::vector<CUgraphNode> end = dependencies();
+    if (end != origin_) ends_.insert(ends_.end(), end.begin(), end.end());
+  }
+
+  // Sorted, since the driver promises no order.
+  std::vector<CUgraphNode> dependencies() const {
+    int status = 0;
+    const CUgraphNode* nodes = nullptr;
+    size_t count = 0;
+    check(driver().cuStreamGetCaptureInfo_v2(stream_, &status, nullptr, nullptr, &nodes, &count),
+          "query a capture");
+    std::vector<CUgraphNode> sorted(nodes, nodes + count);
+    std::sort(sorted.begin(), sorted.end(), std::less<>());
+    return sorted;
+  }
+
+  void follow(std::vector<CUgraphNode>& nodes) const {
+    check(driver().cuStreamUpdateCaptureDependencies(stream_, nodes.data(), nodes.size(),
+                                                     CU_STREAM_SET_CAPTURE_DEPENDENCIES),
+          "branch a capture");
+  }
+
+  const CUstream stream_;
+  std::vector<CUgraphNode> origin_, ends_;
+};
+
+}  // namespace AOTPACK_NAMESPACE
