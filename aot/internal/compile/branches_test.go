@@ -24,7 +24,7 @@ func towers(t *testing.T, count, depth int, width int64) *model {
 			tops[i] = m.Op("Tanh", m.linear(x.(string), f16, width, width))
 		}
 	}
-	m.Output("y", m.linear(m.Op("Concat", append(tops, attrs{"axis": 1})...), f16, int64(count)*width, width))
+	m.Output("y", m.linear(m.Op("Concat", slices.Concat(tops, []any{attrs{"axis": 1}})...), f16, int64(count)*width, width))
 	return m
 }
 
