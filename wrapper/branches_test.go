@@ -41,8 +41,8 @@ func TestBothEnginesBranchAlike(t *testing.T) {
 	slow(t)
 	b := bench{dir: wrappertest.Write(t, digits(t), "sm_80"), arch: "sm_80"}
 	b.environ = b.simulator(t)
-	// As on a machine with many cores, which no other test is sure to meet.
-	runner := filepath.Join(build(t, b.dir, "", "-DCMAKE_UNITY_BUILD=OFF"), "digits_run")
+	// As users build it on many cores. Some warnings need the optimiser.
+	runner := filepath.Join(build(t, b.dir, "", "-DCMAKE_UNITY_BUILD=OFF", "-DCMAKE_BUILD_TYPE=Release"), "digits_run")
 
 	pkg, err := runtime.Open(b.dir)
 	must(t, err)

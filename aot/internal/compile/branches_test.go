@@ -55,6 +55,14 @@ func TestASmallSavingIsNotWorthABranch(t *testing.T) {
 	}
 }
 
+func TestNoBranchesWhereTheLargestShapeNeedsMuchWorkspace(t *testing.T) {
+	m := towers(t, 3, 4, 64)
+	m.dim("rows", 1, 64, 1<<20)
+	if forks := m.schedule().Forks; forks != nil {
+		t.Errorf("the forks are %v", forks)
+	}
+}
+
 func TestBranchesReuseOnlyTheirOwnMemory(t *testing.T) {
 	const count, width = 3, 64
 	s := towers(t, count, 6, width).schedule()

@@ -220,3 +220,12 @@ func TestAMaskThatHidesNothingCostsNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestAPruningMaskStaysAWeight(t *testing.T) {
+	m := newModel(t)
+	kept := m.Weight("kept", onnxtest.Tensor(tensor.Bool, []int64{16}, slices.Repeat([]float64{1}, 16)...))
+	m.Output("y", m.Op("Where", kept, m.Input("x", f16, 16), m.Scalar(f16, 0)))
+	if s := m.wantLaunches(1); !s.prints("weight0") {
+		t.Errorf("refit could not change the mask:\n%s", s.sources[0])
+	}
+}

@@ -36,7 +36,7 @@ func (e *emitter) stageOutputs(n *loop.Nest, config gemm.Config) (gemm.Config, [
 	case config.Lanes < 2:
 		return refuse("its epilogue cannot take pairs of columns")
 	case !config.StoresByTMA():
-		return refuse("that should be faster, though its outputs allow TMA")
+		return refuse("its config does, though its outputs allow TMA")
 	}
 	config, boxes := config.Stage(outputs, int(n.ResultsPerPoint()))
 	if boxes == nil {

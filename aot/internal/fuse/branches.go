@@ -5,6 +5,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/policy"
+	"github.com/aotpack/aotpack/aot/plan"
 )
 
 // A short kernel mostly waits, for its launch and its first loads, and another can run meanwhile.
@@ -20,16 +21,18 @@ const (
 
 	// A graph with branches is slower to start, so they must save this share of the whole run.
 	leastSavingShare = 1.0 / 50
-	// Each branch needs workspace of its own.
-	maxBranches    = 8
+	// Each branch needs workspace of its own, at the largest shape too.
+	maxBranches, maxBufferBytes = 8, 64 << 20
+
 	maxForkKernels = 256
 )
 
 // A step is a kernel, as the search for branches sees it.
 type step struct {
 	*task
-	after []*task // the earlier ones that it must follow
+	after []*task // those that it must follow, of the ones near enough to share a fork
 	busy  int     // the time that its work takes the whole device
+	bulky bool
 }
 
 // fork finds the runs of kernels whose branches save the most time side by side, and sorts each by branch.
@@ -37,7 +40,10 @@ func (f *fuser) fork() (forks []loop.Fork) {
 	f.schedule = newSchedule(f.kernels())
 	steps, serial := make([]step, len(f.tasks)), 0
 	for i, t := range f.tasks {
-		steps[i] = step{t, append(f.producers(t), before(t, f.readers, t.writes)...), busyTime(t.nests)}
+		after := slices.DeleteFunc(append(f.producers(t), before(t, f.readers, t.writes)...), func(earlier *task) bool {
+			return earlier.place <= t.place-maxForkKernels
+		})
+		steps[i] = step{t, after, busyTime(t.nests), needsMuchWorkspace(t)}
 		serial += waitTime + steps[i].busy
 	}
 	ends, saved := bestForks(steps)
@@ -69,6 +75,13 @@ func (f *fuser) fork() (forks []loop.Fork) {
 	return forks
 }
 
+func needsMuchWorkspace(t *task) bool {
+	return slices.ContainsFunc(t.writes, func(b *loop.Buffer) bool {
+		_, most := b.Bytes().Bounds()
+		return b.Space == plan.Buffer_ARENA && most > maxBufferBytes
+	})
+}
+
 func busyTime(kernel loop.Kernel) (nanoseconds int) {
 	for _, n := range kernel {
 		nanoseconds += int(max(n.BytesMoved().Typical()/bytesInNanosecond, n.Flops().Typical()/flopsInNanosecond))
@@ -85,7 +98,7 @@ func bestForks(steps []step) (ends []int, total int) {
 		run := branches{first: first}
 		for _, s := range steps[first:min(first+maxForkKernels, len(steps))] {
 			// A user's kernel may take any time, and may update a buffer in place.
-			if s.busy > maxBusyTime || s.nests[0].Kind == loop.Call {
+			if s.busy > maxBusyTime || s.bulky || s.nests[0].Kind == loop.Call {
 				break
 			}
 			run.add(s)

@@ -42,8 +42,8 @@ func (c Config) Twins() []Config {
 }
 
 // TwinIsFaster reports whether c's first twin should beat c at p. A twin saves the accumulators a trip
-// through shared memory, but computes and loads a pair at a time, which costs more than that for
-// anything beyond a bias. And a block that shares its multiprocessor stores too little to gain.
+// through shared memory, but computes and loads a pair at a time, which costs more than that if it has
+// more than one operation. And a block that shares its multiprocessor stores too little to gain.
 func (c Config) TwinIsFaster(p Problem) bool {
 	return p.EpilogueCost <= 1 && c.MinBlocks == 1 && c.Twins() != nil
 }

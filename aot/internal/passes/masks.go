@@ -8,12 +8,9 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-// maskFormula returns a formula for a stored mask that is causal or hides nothing, and otherwise nil.
-// Exporters fold masks when shapes are fixed; as formulas they need no loads, and show which keys to skip.
-func maskFormula(b *graph.Builder, n *graph.Node, data *tensor.Tensor) *graph.Node {
-	if n.DType == tensor.Bool && !slices.Contains(data.Data, 0) {
-		return b.Splat(graph.Int(tensor.Bool, 1), n.Shape)
-	}
+// asTriangle returns a formula for a stored causal mask, or nil if data is not one. Exporters fold
+// such a mask when shapes are fixed; as a formula it needs no loads, and shows which keys to skip.
+func asTriangle(b *graph.Builder, n *graph.Node, data *tensor.Tensor) *graph.Node {
 	const minSide = 8
 	rank := n.Rank()
 	if rank < 2 || data.Shape[rank-2] < minSide || data.Shape[rank-1] < data.Shape[rank-2] || data.Shape[rank-2]*data.Shape[rank-1] != int64(data.Len()) {
@@ -33,4 +30,44 @@ func maskFormula(b *graph.Builder, n *graph.Node, data *tensor.Tensor) *graph.No
 		return isSeen
 	}
 	return b.Map(graph.Select, isSeen, b.Splat(seen, nil), b.Splat(hidden, nil))
+}
+
+// maxMaskDepth is more steps than exporters take to put a mask together.
+const maxMaskDepth = 8
+
+// isPenalty reports whether n is a score that softmax turns into 0.
+func isPenalty(n *graph.Node) bool {
+	value, ok := splatValue(n)
+	return ok && value <= -1e4
+}
+
+// withoutTruths drops the stored parts of an attention's mask that hide nothing. Any other constant
+// that is all true stays a weight, which refit may change.
+func withoutTruths(b *graph.Builder, mask *graph.Node, depth int) *graph.Node {
+	switch op := mask.Op.(type) {
+	case graph.Constant:
+		if !slices.Contains(op.Data.Data, 0) {
+			return b.Splat(graph.Int(tensor.Bool, 1), mask.Shape)
+		}
+	case graph.View:
+		if depth > 0 {
+			return b.View(withoutTruths(b, mask.Args[0], depth-1), mask.Shape, op)
+		}
+	case graph.Map:
+		if op.Fn == graph.And && depth > 0 {
+			x, y := withoutTruths(b, mask.Args[0], depth-1), withoutTruths(b, mask.Args[1], depth-1)
+			if isTrue(x) {
+				return y
+			} else if isTrue(y) {
+				return x
+			}
+			return b.Map(graph.And, x, y)
+		}
+	}
+	return mask
+}
+
+func isTrue(n *graph.Node) bool {
+	splat, ok := n.Op.(graph.Splat)
+	return ok && splat.Value.Int() == 1
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/sym"
-	"github.com/aotpack/aotpack/aot/tensor"
 )
 
 // simplify folds scalars and replaces operations by cheaper ones.
@@ -21,7 +20,7 @@ func simplify(g *graph.Graph, _ policy.Policy) {
 			}
 			return simplifyMap(b, op.Fn, args)
 		case graph.Constant:
-			return maskFormula(b, old, op.Data)
+			return asTriangle(b, old, op.Data)
 		case graph.MatMul:
 			if args[0].Shape[old.Rank()-1] == sym.One {
 				return b.Map(graph.Mul, args...)
@@ -70,25 +69,19 @@ func simplifyMap(b *graph.Builder, fn graph.Fn, args []*graph.Node) *graph.Node 
 				return b.Map(fn, b.Map(graph.Mul, x.Args[0], b.Number(x.DType, 1/divisor)))
 			}
 		}
-	case graph.And:
-		if isTrue(x) {
-			return y
-		} else if isTrue(y) {
-			return x
-		}
 	case graph.Pow:
 		return simplifyPower(b, x, y)
 	case graph.Select:
+		if slices.ContainsFunc(args[1:], isPenalty) {
+			x = withoutTruths(b, x, maxMaskDepth)
+		}
 		if condition, ok := x.Op.(graph.Splat); ok {
 			return args[2-condition.Value.Int()]
+		} else if x != args[0] {
+			return b.Map(fn, x, args[1], y)
 		}
 	}
 	return nil
-}
-
-func isTrue(n *graph.Node) bool {
-	splat, ok := n.Op.(graph.Splat)
-	return ok && n.DType == tensor.Bool && splat.Value.Int() == 1
 }
 
 func simplifyPower(b *graph.Builder, x, exponent *graph.Node) *graph.Node {

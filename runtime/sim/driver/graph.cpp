@@ -22,7 +22,7 @@ bool same_topology(const Graph& a, const Graph& b) {
 }
 
 // Branches take turns, the last one first. A missing dependency, or memory that two of them share,
-// then changes the result.
+// then usually changes the result.
 std::vector<const Node*> running_order(const Graph& graph) {
   std::vector<size_t> depths;
   std::multimap<size_t, const Node*> by_depth;

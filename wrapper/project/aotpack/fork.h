@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 #include <vector>
 
 #include "aotpack/driver.h"
@@ -28,19 +27,17 @@ class Fork {
   // A branch whose grids were all empty has no end of its own.
   void end_branch() {
     const std::vector<CUgraphNode> end = dependencies();
-    if (end != origin_) ends_.insert(ends_.end(), end.begin(), end.end());
+    if (std::is_permutation(end.begin(), end.end(), origin_.begin(), origin_.end())) return;
+    ends_.insert(ends_.end(), end.begin(), end.end());
   }
 
-  // Sorted, since the driver promises no order.
   std::vector<CUgraphNode> dependencies() const {
     int status = 0;
     const CUgraphNode* nodes = nullptr;
     size_t count = 0;
     check(driver().cuStreamGetCaptureInfo_v2(stream_, &status, nullptr, nullptr, &nodes, &count),
           "query a capture");
-    std::vector<CUgraphNode> sorted(nodes, nodes + count);
-    std::sort(sorted.begin(), sorted.end(), std::less<>());
-    return sorted;
+    return {nodes, nodes + count};
   }
 
   void follow(std::vector<CUgraphNode>& nodes) const {

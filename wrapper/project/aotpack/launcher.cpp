@@ -1,7 +1,7 @@
 #include "aotpack/launcher.h"
 
 #include <cinttypes>
-#include <optional>
+#include <memory>
 
 #include "aotpack/fork.h"
 
@@ -76,7 +76,7 @@ class Launcher final : public Run {
     if (fork_) {
       fork_->start_branch();
     } else {
-      fork_.emplace(stream_);
+      fork_ = std::make_unique<Fork>(stream_);
       count_at_fork_ = count_;
     }
     follows_launch_ = count_at_fork_ > 0;
@@ -94,7 +94,7 @@ class Launcher final : public Run {
   const Bindings& bindings_;
   const CUstream stream_;
   std::vector<void*> params_;
-  std::optional<Fork> fork_;
+  std::unique_ptr<Fork> fork_;
   size_t count_ = 0, count_at_fork_ = 0;
   bool follows_launch_ = false;
 };
