@@ -19,7 +19,7 @@ const (
 
 	bytesInNanosecond, flopsInNanosecond = 2000, 400_000
 
-	// A graph with branches is slower to start, so they must save this share of the whole run.
+	// Branches complicate a graph, so they must save this share of the whole run.
 	leastSavingShare = 1.0 / 50
 	// Each branch needs workspace of its own, at the largest shape too.
 	maxBranches, maxBufferBytes = 8, 64 << 20
@@ -32,7 +32,7 @@ type step struct {
 	*task
 	after []*task // those that it must follow, of the ones near enough to share a fork
 	busy  int     // the time that its work takes the whole device
-	bulky bool
+	alone bool    // it may be in no branch
 }
 
 // fork finds the runs of kernels whose branches save the most time side by side, and sorts each by branch.
@@ -43,8 +43,10 @@ func (f *fuser) fork() (forks []loop.Fork) {
 		after := slices.DeleteFunc(append(f.producers(t), before(t, f.readers, t.writes)...), func(earlier *task) bool {
 			return earlier.place <= t.place-maxForkKernels
 		})
-		steps[i] = step{t, after, busyTime(t.nests), needsMuchWorkspace(t)}
-		serial += waitTime + steps[i].busy
+		busy := busyTime(t.nests)
+		// A user's kernel may take any time, and may update a buffer in place.
+		steps[i] = step{t, after, busy, busy > maxBusyTime || needsMuchWorkspace(t) || t.nests[0].Kind == loop.Call}
+		serial += waitTime + busy
 	}
 	ends, saved := bestForks(steps)
 	if float64(saved) < leastSavingShare*float64(serial) {
@@ -97,8 +99,7 @@ func bestForks(steps []step) (ends []int, total int) {
 		saved[first] = saved[first+1]
 		run := branches{first: first}
 		for _, s := range steps[first:min(first+maxForkKernels, len(steps))] {
-			// A user's kernel may take any time, and may update a buffer in place.
-			if s.busy > maxBusyTime || s.bulky || s.nests[0].Kind == loop.Call {
+			if s.alone {
 				break
 			}
 			run.add(s)
