@@ -154,7 +154,7 @@ func useEverything(t *testing.T, model *runtime.Model) error {
 }
 
 func TestFailuresLeakNothing(t *testing.T) {
-	pkg := lookup{}.open(t)
+	pkg := open(t, lookup{}.plan().Branched().Write(t, arch))
 	load(t, pkg) // keeps the context, which is slow to make
 	calls := watch(t, pkg)
 	calls.failEach(t, func() error {
@@ -186,7 +186,7 @@ func TestFailureToMakeAPoolLeaksNothing(t *testing.T) {
 }
 
 func TestSessionOutlivesFailures(t *testing.T) {
-	pkg := lookup{}.open(t)
+	pkg := open(t, lookup{}.plan().Branched().Write(t, arch))
 	calls := watch(t, pkg)
 	model := load(t, pkg)
 	session, n := must(model.NewSession()), 1

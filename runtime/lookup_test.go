@@ -71,8 +71,6 @@ func (l lookup) plan() *plantest.Plan {
 		Kernel: "add_bias", Grid: []any{n.Min(p.SMCount())}, Block: []uint32{width},
 		Args: []any{gathered, p.Weight("bias", bias), float32(2), plantest.Int32(n), y},
 	}).Flops = n.Mul(2 * width).Index
-	// A branch of one launch, so that tests of failures meet the driver calls that branches make.
-	p.Variant.Launches[0].StartsBranch, p.Variant.Launches[1].JoinsBranches = true, true
 	p.Sample(inputs(3, 99, 0), tensors{"y": l.expected(3, 99, 0)})
 	return p
 }

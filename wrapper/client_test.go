@@ -19,15 +19,22 @@ type client struct {
 }
 
 func newClient(t *testing.T, cxxFlags string, simulated bool) client {
-	second, foreign := wrappertest.Lookup(t, "lookup", 2), wrappertest.Lookup(t, "lookup", 2)
+	lookup := func(version int) *plantest.Plan {
+		p := wrappertest.Lookup(t, "lookup", version)
+		if simulated { // only there can driver calls be made to fail
+			return p.Branched()
+		}
+		return p
+	}
+	second, foreign := lookup(2), lookup(2)
 	second.Manifest.Weights.External = true
 	foreign.Manifest.Dims[0].Max++
 
-	c := client{bench: newBench(t, wrappertest.Lookup(t, "lookup", 1), "sm_80")}
+	c := client{bench: newBench(t, lookup(1), "sm_80")}
 	if simulated {
 		c.environ = c.simulator(t)
 	}
-	damaged := wrappertest.Write(t, wrappertest.Lookup(t, "lookup", 1), c.arch)
+	damaged := wrappertest.Write(t, lookup(1), c.arch)
 	flipByte(t, filepath.Join(damaged, "weights/lookup_weights.o"), 1<<20)
 	c.packages = []string{c.dir, wrappertest.Write(t, second, c.arch), damaged, wrappertest.Write(t, foreign, c.arch)}
 	c.program = filepath.Join(build(t, "testdata/client", cxxFlags, "-DPACKAGE="+c.dir), "client")

@@ -103,3 +103,10 @@ func (p *Plan) arg(value any) (arg *plan.Arg, size uint32) {
 	}
 	panic(fmt.Sprintf("plantest: a %T is not an argument", value))
 }
+
+// Branched makes the first launch a branch that the second joins, so that a test of failures meets
+// the driver calls that branches make. It returns p.
+func (p *Plan) Branched() *Plan {
+	p.Variant.Launches[0].StartsBranch, p.Variant.Launches[1].JoinsBranches = true, true
+	return p
+}

@@ -47,8 +47,6 @@ func Lookup(t testing.TB, name string, version int) *plantest.Plan {
 		Kernel: "add_bias", Grid: []any{n.Min(p.SMCount())}, Block: []uint32{Width},
 		Args: []any{rows, p.Weight("bias", bias), float32(2), plantest.Int32(n), y},
 	})
-	// A branch of one launch, so that tests of failures meet the driver calls that branches make.
-	p.Variant.Launches[0].StartsBranch, p.Variant.Launches[1].JoinsBranches = true, true
 	p.Sample(LookupSample(version, 0, 17, Rows-1))
 	return p
 }

@@ -72,10 +72,13 @@ func TestWhereTwinsAreOffered(t *testing.T) {
 			t.Fatalf("%s: the decisions are %v", name, without)
 		}
 		for d, candidates := range m.offered() {
-			ranked := slices.DeleteFunc(slices.Clone(candidates), isTwin)
 			twins := slices.DeleteFunc(slices.Clone(candidates), func(config string) bool { return !isTwin(config) })
-			if !slices.Equal(ranked, without[d]) || len(twins) < 1 || len(twins) > 3 ||
-				!strings.HasPrefix(twins[0], ranked[0]) || isTwin(candidates[0]) != c.byTMA {
+			ahead := 0
+			if c.byTMA {
+				ahead = 1
+			}
+			if len(twins) < 1 || len(twins) > 3 || !strings.HasPrefix(twins[0], without[d][0]) ||
+				!slices.Equal(candidates, slices.Concat(twins[:ahead], without[d], twins[ahead:])) {
 				t.Errorf("%s: offered %v, and without TMA %v", name, candidates, without[d])
 			}
 		}
