@@ -31,17 +31,18 @@ def resnet50(tiny: bool) -> nn.Module:
     return model
 
 
-def googlenet() -> nn.Module:
-    from torchvision.models import GoogLeNet
+def cnn(name: str, tiny: bool, **options: bool) -> nn.Module:
+    """A network of torchvision, which only its input makes tiny."""
+    from torchvision.models import get_model
 
-    model: nn.Module = GoogLeNet(aux_logits=False, init_weights=False)
+    model: nn.Module = get_model(name, **options)
     return model
 
 
-def bert(tiny: bool) -> nn.Module:
+def bert(tiny: bool, **sizes: int) -> nn.Module:
     from transformers import BertConfig, BertModel
 
-    model = BertModel(BertConfig(**_shrunk(tiny)), add_pooling_layer=False)
+    model = BertModel(BertConfig(**sizes | _shrunk(tiny)), add_pooling_layer=False)
     return HuggingFace(model, ["input_ids", "attention_mask"])
 
 
@@ -52,25 +53,29 @@ def vit(tiny: bool) -> nn.Module:
     return HuggingFace(ViTModel(config, add_pooling_layer=False), ["pixel_values"])
 
 
-def gpt2(tiny: bool) -> nn.Module:
+def gpt2(tiny: bool, **sizes: int) -> nn.Module:
     from transformers import GPT2Config, GPT2LMHeadModel
 
-    model = GPT2LMHeadModel(GPT2Config(**_shrunk(tiny)))
+    model = GPT2LMHeadModel(GPT2Config(**sizes | _shrunk(tiny)))
     return HuggingFace(model, ["input_ids"], use_cache=False)
 
 
-def llama135m(tiny: bool) -> nn.Module:
+def llama(tiny: bool, **sizes: int) -> nn.Module:
     from transformers import LlamaConfig, LlamaForCausalLM
 
-    sizes = {"vocab_size": 49152, "hidden_size": 576, "intermediate_size": 1536}
-    sizes |= {"num_hidden_layers": 30, "num_attention_heads": 9} | _shrunk(tiny)
-    config = LlamaConfig(num_key_value_heads=3, tie_word_embeddings=True, **sizes)
+    sizes |= _shrunk(tiny)
+    groups = sizes["num_attention_heads"] // 3
+    config = LlamaConfig(num_key_value_heads=groups, tie_word_embeddings=True, **sizes)
     return HuggingFace(LlamaForCausalLM(config), ["input_ids"], use_cache=False)
 
 
+def _sizes(layers: int, width: int, heads: int, inner: int) -> dict[str, int]:
+    sizes = {"num_hidden_layers": layers, "hidden_size": width, "num_attention_heads": heads}
+    return sizes | {"intermediate_size": inner}
+
+
 def _shrunk(tiny: bool) -> dict[str, int]:
-    sizes = {"vocab_size": 101, "hidden_size": 192, "intermediate_size": 128}
-    return sizes | {"num_hidden_layers": 1, "num_attention_heads": 6} if tiny else {}
+    return _sizes(1, 192, 6, 128) | {"vocab_size": 101} if tiny else {}
 
 
 def _image_size(tiny: bool) -> int:
@@ -93,8 +98,19 @@ def padded_tokens(batch: int, length: int, tiny: bool) -> Tensors:
     return [ids, mask]
 
 
+Table = dict[str, tuple[Callable[[bool], nn.Module], Callable[[bool], Tensors]]]
+
+
+def _workloads(table: Table, tiny: bool) -> list[Workload]:
+    return [
+        Workload(name, partial(module, tiny), partial(inputs, tiny), tolerance=1e-2, rivals=RIVALS)
+        for name, (module, inputs) in table.items()
+    ]
+
+
 def models(tiny: bool) -> list[Workload]:
-    table: dict[str, tuple[Callable[[bool], nn.Module], Callable[[bool], Tensors]]] = {
+    llama135m = partial(llama, vocab_size=49152, **_sizes(30, 576, 9, 1536))
+    table: Table = {
         "resnet50-b1": (resnet50, partial(images, 1)),
         "resnet50-b32": (resnet50, partial(images, 32)),
         "bert-b1-s128": (bert, partial(padded_tokens, 1, 128)),
@@ -103,10 +119,28 @@ def models(tiny: bool) -> list[Workload]:
         "gpt2-b1-s512": (gpt2, partial(tokens, 1, 512, 50257)),
         "llama135m-b1-s128": (llama135m, partial(tokens, 1, 128, 49152)),
     }
-    return [
-        Workload(name, partial(module, tiny), partial(inputs, tiny), tolerance=1e-2, rivals=RIVALS)
-        for name, (module, inputs) in table.items()
-    ]
+    return _workloads(table, tiny)
+
+
+def others(tiny: bool) -> list[Workload]:
+    """Other networks, widths and lengths. The transformers have few layers, to export quickly."""
+    narrow_bert = partial(bert, **_sizes(6, 384, 12, 1536))
+    wide_bert = partial(bert, **_sizes(4, 1024, 16, 4096))
+    wide_gpt2 = partial(gpt2, **_sizes(4, 1280, 20, 5120))
+    wide_llama = partial(llama, vocab_size=32000, **_sizes(4, 1536, 12, 4096))
+    table: Table = {
+        "resnet18-b8": (partial(cnn, "resnet18"), partial(images, 8)),
+        "mobilenet-v2-b16": (partial(cnn, "mobilenet_v2"), partial(images, 16)),
+        "efficientnet-b0-b4": (partial(cnn, "efficientnet_b0"), partial(images, 4)),
+        "convnext-tiny-b8": (partial(cnn, "convnext_tiny"), partial(images, 8)),
+        "densenet121-b4": (partial(cnn, "densenet121"), partial(images, 4)),
+        "bert384-b16-s256": (narrow_bert, partial(padded_tokens, 16, 256)),
+        "bert1024-b4-s384": (wide_bert, partial(padded_tokens, 4, 384)),
+        "gpt1280-b2-s1024": (wide_gpt2, partial(tokens, 2, 1024, 50257)),
+        "llama1536-b1-s2048": (wide_llama, partial(tokens, 1, 2048, 32000)),
+        "llama1536-b1-s16": (wide_llama, partial(tokens, 1, 16, 32000)),
+    }
+    return _workloads(table, tiny)
 
 
 def dynamic(tiny: bool) -> list[Workload]:
@@ -121,13 +155,6 @@ def dynamic(tiny: bool) -> list[Workload]:
 
 def branched(tiny: bool) -> list[Workload]:
     """A network with four short branches in each block."""
-    return [
-        Workload(
-            "googlenet-b1",
-            googlenet,
-            partial(images, 1, tiny),
-            tolerance=1e-2,
-            variants=("--disable branches",),
-            rivals=RIVALS,
-        )
-    ]
+    googlenet = partial(cnn, "googlenet", aux_logits=False, init_weights=False)
+    (workload,) = _workloads({"googlenet-b1": (googlenet, partial(images, 1))}, tiny)
+    return [replace(workload, variants=("--disable branches",))]

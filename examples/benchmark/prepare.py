@@ -18,6 +18,7 @@ from typing import Any
 
 import onnx
 import torch
+from filelock import FileLock
 from torch import nn
 
 from . import suites
@@ -160,6 +161,7 @@ def compile_aoti(workshop: Workshop, name: str, mode: str) -> float:
 
     workload = workshop.workload(name)
     module, inputs = peer_module(workload, "cuda"), tuple(workload.inputs("cuda"))
+    _take_turns_timing(workshop.folder / "gpu.lock")
     start = time.monotonic()
     with torch.no_grad():
         program = torch.export.export(module, inputs)
@@ -169,6 +171,13 @@ def compile_aoti(workshop: Workshop, name: str, mode: str) -> float:
             inductor_configs={"max_autotune": mode == "aoti-max", "freezing": True},
         )
     return time.monotonic() - start
+
+
+def _take_turns_timing(lock: Path) -> None:
+    """Inductor picks configs by timing them, which another build's timing would disturb."""
+    from torch._inductor.runtime.benchmarking import benchmarker
+
+    benchmarker.benchmark_gpu = FileLock(lock)(benchmarker.benchmark_gpu)
 
 
 @cache

@@ -9,6 +9,7 @@ from .workload import Workload
 SUITES = {
     "models": models.models,
     "operators": kernels.operators,
+    "others": models.others,
     "dynamic": models.dynamic,
     "branched": models.branched,
     "memory": kernels.memory,
