@@ -188,6 +188,41 @@ func TestAttentionMasks(t *testing.T) {
 	}
 }
 
+// An exporter leaves a long mask as comparisons of stored positions.
+func TestAMaskOfPositions(t *testing.T) {
+	const seq = 80
+	positions, swapped, sequences := make([]float64, seq), make([]float64, seq), make([]float64, seq)
+	for i := range positions {
+		positions[i], swapped[i], sequences[i] = float64(i), float64(i^1), float64(i/50)
+	}
+	for name, c := range map[string]struct {
+		positions, sequences []float64
+		skips, loads         bool
+	}{
+		"one sequence":  {positions, make([]float64, seq), true, false},
+		"two sequences": {positions, sequences, false, true},
+		"out of order":  {swapped, make([]float64, seq), false, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newModel(t)
+			compare := func(op string, values []float64) string {
+				both := slices.Concat(values, values)
+				return m.Op(op, m.Weight(op+"keys", onnxtest.Tensor(tensor.Int64, []int64{2, 1, 1, seq}, both...)),
+					m.Weight(op+"queries", onnxtest.Tensor(tensor.Int64, []int64{2, 1, seq, 1}, both...)))
+			}
+			seen := m.Op("And", compare("LessOrEqual", c.positions), compare("Equal", c.sequences))
+			input := func(name string) string { return m.Input(name, f16, 2, 2, seq, headSize) }
+			m.Output("y", m.attend(input("q"), input("k"), input("v"), m.maskOf(seen, -65504), true))
+			if s := m.schedule(); s.prints("KeyRange") != c.skips || s.prints("weight0") != c.loads {
+				t.Errorf("want skipping to be %t and loading %t:\n%s", c.skips, c.loads, s.sources)
+			}
+			if !testing.Short() {
+				m.verify(1e-2)
+			}
+		})
+	}
+}
+
 func TestShapeRangesGetTheirOwnTiles(t *testing.T) {
 	slow(t)
 	m := newModel(t)

@@ -21,7 +21,7 @@ type scoring struct {
 }
 
 func (e *emitter) analyzeScores(n *loop.Nest) scoring {
-	s := scoring{value: n.Operands[3], scale: 1}
+	s := scoring{value: e.transform(n.Operands[3], withoutZeros), scale: 1}
 	query, key := n.Axes[2], n.Inner
 	for _, v := range loop.Reachable([]*loop.Value{s.value}, nil) {
 		for _, slack := range v.Mask.Slacks() {
@@ -53,7 +53,6 @@ func (e *emitter) analyzeScores(n *loop.Nest) scoring {
 			s.scale *= factor.Const.Float()
 		case user.Is(graph.Div) && positive:
 			s.scale /= factor.Const.Float()
-		case user.Is(graph.Add) && factor.Op == loop.Const && factor.Const.Float() == 0: // a mask that hides nothing
 		case !user.Is(graph.Cast) || valueType(user.DType) != "float":
 			return s
 		}
@@ -83,11 +82,17 @@ func (e *emitter) assuming(scores *loop.Value, slack sym.Expr, holds bool) *loop
 			return pool.Const(graph.Int(tensor.Bool, 0))
 		case v.Is(graph.Cast) && v.Args[0].Op == loop.Const && v.DType == tensor.Float32:
 			return pool.Const(graph.Float(v.DType, v.Args[0].Const.Float()))
-		case v.Is(graph.Add) && v.Args[1].Op == loop.Const && v.Args[1].Const.Float() == 0:
-			return v.Args[0]
 		}
-		return v
+		return withoutZeros(v)
 	})
+}
+
+// withoutZeros drops the addition of a mask that hides nothing.
+func withoutZeros(v *loop.Value) *loop.Value {
+	if v.Is(graph.Add) && v.Args[1].Op == loop.Const && v.Args[1].Const.Float() == 0 {
+		return v.Args[0]
+	}
+	return v
 }
 
 // ceiling returns the constant that a score is, or has added to it, and otherwise 0.

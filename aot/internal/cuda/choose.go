@@ -45,7 +45,7 @@ func (e *emitter) chooseGEMM(p gemm.Problem, minLanes int) (chosen, fromRegister
 		}
 	}
 	twins = first(maxTwins, twins)
-	if len(twins) > 0 && ranked[0].TwinIsFaster(p) {
+	if len(twins) > 0 && originals[twins[0]] == ranked[0] && twins[0].BeatsOriginal(p) {
 		ranked, twins = slices.Concat(twins[:1], ranked), twins[1:]
 	}
 	chosen = choose(e, "aotpack::gemm", gemmShape(p, minLanes), append(ranked, twins...))

@@ -25,6 +25,7 @@ type emitter struct {
 	subject string // what explanations call the nest being printed
 	err     error
 
+	laneLimit int64 // for the vectors of the nest being printed
 	indexType string
 	overflows bool // some index may not fit in 32 bits
 
@@ -38,7 +39,7 @@ func newEmitter(program *loop.Program, nests loop.Kernel, arch embed.Arch, p pol
 	return &emitter{
 		Kernel:  Kernel{Threads: blockThreads, Cluster: 1, Portable: true, headers: []string{"aotpack/math.cuh"}},
 		program: program, nests: nests, arch: arch, policy: p, subject: loop.Describe(program.Sources, nests.Origins()),
-		indexType: indexType, code: &strings.Builder{}, depth: 1, counters: map[string]int{}, spelling: map[sym.Expr]string{},
+		laneLimit: maxLanes, indexType: indexType, code: &strings.Builder{}, depth: 1, counters: map[string]int{}, spelling: map[sym.Expr]string{},
 	}
 }
 

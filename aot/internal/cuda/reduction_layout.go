@@ -78,7 +78,10 @@ func (l *reductionLayout) spreadRows(limit int64) {
 func (l *reductionLayout) spreadColumns() {
 	vectors, length := l.rows.vector.Extent().Typical(), l.cols.vector.Extent().Typical()
 	l.team, l.width = 1, min(ceilPowerOfTwo(vectors), 32)
-	if vectors < 32*128 {
+	switch {
+	case vectors < 8*32:
+		l.width = min(l.width, 2)
+	case vectors < 32*128:
 		l.width = min(l.width, 8)
 	}
 	for vectors*l.team < residentThreads/2 && 8*l.team < length && l.team*l.width < blockThreads {

@@ -67,7 +67,7 @@ func weight(a loop.Access) int64 { return max(a.Bytes.Typical(), 1) }
 // Unless the caller sees to a tail, they must cover v's loop.
 func (e *emitter) chooseSplit(accesses []loop.Access, v sym.Expr, tail bool) split {
 	contiguous, bytes := contiguousIn(accesses, v)
-	lanes := int64(maxLanes)
+	lanes := e.laneLimit
 	for _, a := range contiguous {
 		// Two accesses a thread would each use half of every sector that they touch.
 		if 4*weight(a) >= bytes {

@@ -118,7 +118,7 @@ type branches struct {
 	elapsed []int // the time of each root's branch
 	count   int
 
-	serial, longest, busy int
+	longest, busy int
 }
 
 func (b *branches) root(i int) int {
@@ -132,7 +132,7 @@ func (b *branches) root(i int) int {
 func (b *branches) add(s step) {
 	self, elapsed := len(b.parent), waitTime+s.busy
 	b.parent = append(b.parent, self)
-	b.count, b.serial, b.busy = b.count+1, b.serial+elapsed, b.busy+s.busy
+	b.count, b.busy = b.count+1, b.busy+s.busy
 	for _, earlier := range s.after {
 		if earlier.place < b.first {
 			continue
@@ -144,16 +144,20 @@ func (b *branches) add(s step) {
 	b.elapsed, b.longest = append(b.elapsed, elapsed), max(b.longest, elapsed)
 }
 
-func (b *branches) saving() int { return b.serial - max(b.longest, waitTime+b.busy) - forkTime }
+func (b *branches) saving() int {
+	serial := len(b.parent)*waitTime + b.busy
+	return serial - max(b.longest, waitTime+b.busy) - forkTime
+}
 
 // members lists the places of each branch's steps, in order.
 func (b *branches) members() (lists [][]int) {
 	var roots []int
 	for i := range b.parent {
-		if !slices.Contains(roots, b.root(i)) {
-			roots, lists = append(roots, b.root(i)), append(lists, nil)
+		root := b.root(i)
+		k := slices.Index(roots, root)
+		if k < 0 {
+			k, roots, lists = len(roots), append(roots, root), append(lists, nil)
 		}
-		k := slices.Index(roots, b.root(i))
 		lists[k] = append(lists[k], b.first+i)
 	}
 	return lists

@@ -41,11 +41,12 @@ func (c Config) Twins() []Config {
 	return twins
 }
 
-// TwinIsFaster reports whether c's first twin should beat c at p. A twin saves the accumulators a trip
+// BeatsOriginal reports whether the twin c should be the faster at p. A twin saves the accumulators a trip
 // through shared memory, but computes and loads a pair at a time, which costs more than that if it has
-// more than one operation. And a block that shares its multiprocessor stores too little to gain.
-func (c Config) TwinIsFaster(p Problem) bool {
-	return p.EpilogueCost <= 1 && c.MinBlocks == 1 && c.Twins() != nil
+// more than one operation. And a block that shares its multiprocessor stores too little to gain,
+// and warpgroups that take turns lose if a tile has only one step.
+func (c Config) BeatsOriginal(p Problem) bool {
+	return p.EpilogueCost <= 1 && c.MinBlocks == 1 && (c.teams == 1 || p.K.Typical() > int64(c.tileK))
 }
 
 // StoresByTMA reports whether c is a twin, whose epilogue must be wrapped in store_by_tma.

@@ -93,9 +93,17 @@ type Nest struct {
 
 	// Paired gives each point of a Contraction two neighbouring results. Its operands keep their n.
 	Paired     bool
+	Window     Window   // of a Reduction that has one
 	Descending bool     // of a Sort
 	Feature    sym.Expr // the index variable that an Attention's Q and K share
 	ZeroMasked bool     // an Attention's rows are 0 where its softmax is NaN
+}
+
+// A Window says that a Reduction's rows are the pixels of lines, with their channels innermost, and
+// that its columns are runs of taps along such a line. It bears on speed alone.
+type Window struct {
+	Lines, Pixels, Channels sym.Expr
+	Taps                    int64
 }
 
 // ResultsPerPoint returns how many of a template's results each point of n's axes gets.

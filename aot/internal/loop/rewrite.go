@@ -23,6 +23,9 @@ func (p *Pool) Rewriter(subst sym.Substitution) *Rewriter {
 	return r
 }
 
+// Replace makes r give with for v, whatever v is made of.
+func (r *Rewriter) Replace(v, with *Value) { r.done[v] = with }
+
 // Stores rewrites each store.
 func (r *Rewriter) Stores(stores []Store) []Store {
 	rewritten := make([]Store, len(stores))

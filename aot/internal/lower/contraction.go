@@ -17,7 +17,7 @@ type product struct {
 
 func (b *body) contract(node *graph.Node, buffer *loop.Buffer, p product) {
 	if p.k.IsZero() {
-		b.fold(node, buffer, graph.Add, p.k, nil)
+		b.fold(node, buffer, graph.Add, p.k, loop.Window{}, nil)
 		return
 	}
 	axes := []sym.Expr{sym.Index("batch", p.batch), sym.Index("m", p.m), sym.Index("n", p.n)}
@@ -46,7 +46,7 @@ func (b *body) conv(node *graph.Node, op graph.Conv, buffer *loop.Buffer) {
 	weights := node.Args[1]
 	depth, perGroup := sym.Product(weights.Shape[1:]...), node.Shape[1].Div(sym.Const(op.Groups))
 	if node.IsDepthwise() {
-		b.fold(node, buffer, graph.Add, depth, func(index []sym.Expr, k sym.Expr) *loop.Value {
+		b.fold(node, buffer, graph.Add, depth, windowOf(node), func(index []sym.Expr, k sym.Expr) *loop.Value {
 			x, w := b.convTerm(node, op, index, index[1].Div(perGroup), k)
 			return b.Pool.Apply(graph.Mul, node.DType, x, w)
 		})
@@ -61,6 +61,17 @@ func (b *body) conv(node *graph.Node, op graph.Conv, buffer *loop.Buffer) {
 			return index, x, w
 		},
 	})
+}
+
+// windowOf describes a depthwise convolution whose result has its channels innermost.
+func windowOf(node *graph.Node) loop.Window {
+	last, weights := node.Rank()-1, node.Args[1]
+	taps, fixed := weights.Shape[last].Const()
+	if !fixed || weights.Shape[1] != sym.One || node.AxesInOrder()[last] != 1 {
+		return loop.Window{}
+	}
+	lines := node.Shape[0].Mul(sym.Product(node.Shape[2:last]...))
+	return loop.Window{Lines: lines, Pixels: node.Shape[last], Channels: node.Shape[1], Taps: taps}
 }
 
 // convTerm returns the factors of the k-th term of the result at index.

@@ -87,8 +87,6 @@ func passOn(u *use, n *graph.Node, i int) *use {
 		return &use{u.reads, u.depth}
 	case graph.Concat:
 		return &use{int64(float64(u.reads) * float64(arg.TypicalSize()) / float64(n.TypicalSize())), u.depth}
-	case graph.Conv:
-		return &use{reads: n.TypicalSize() * (n.Args[1].TypicalSize() / max(n.Shape[1].Typical(), 1))}
 	}
 	return &use{reads: arg.TypicalSize()}
 }
@@ -105,7 +103,8 @@ func alwaysStored(nodes []*graph.Node, p policy.Policy) map[*graph.Node]bool {
 		default:
 			stored[n] = true
 		}
-		if n.IsContraction() {
+		// A depthwise convolution could compute its operands, but would do so again for every tap.
+		if n.IsContraction() || n.IsDepthwise() {
 			for _, arg := range n.Args {
 				stored[arg.Base()] = true
 			}

@@ -110,7 +110,7 @@ func (b *body) scatter(n *graph.Node, op graph.Scatter, buffer *loop.Buffer) {
 }
 
 // fold adds a nest that makes each element of n by folding length terms with fn.
-func (b *body) fold(n *graph.Node, buffer *loop.Buffer, fn graph.Fn, length sym.Expr, term func(index []sym.Expr, col sym.Expr) *loop.Value) {
+func (b *body) fold(n *graph.Node, buffer *loop.Buffer, fn graph.Fn, length sym.Expr, window loop.Window, term func(index []sym.Expr, col sym.Expr) *loop.Value) {
 	switch {
 	case length.IsZero():
 		b.pointwise(n.Size(), func(i sym.Expr) loop.Store { return b.store(n, buffer, i, b.Pool.Const(fn.Identity(n.DType))) })
@@ -118,7 +118,7 @@ func (b *body) fold(n *graph.Node, buffer *loop.Buffer, fn graph.Fn, length sym.
 		b.pointwise(n.Size(), func(i sym.Expr) loop.Store { return b.store(n, buffer, i, term(n.IndexAt(i), sym.Expr{})) })
 	default:
 		row, col := sym.Index("row", n.Size()), sym.Index("col", length)
-		b.add(loop.Nest{Kind: loop.Reduction, Axes: []sym.Expr{row}, Inner: col}, func(*loop.Nest) loop.Store {
+		b.add(loop.Nest{Kind: loop.Reduction, Axes: []sym.Expr{row}, Inner: col, Window: window}, func(*loop.Nest) loop.Store {
 			return b.store(n, buffer, row, b.Pool.Reduce(fn, term(n.IndexAt(row), col), col))
 		})
 	}
@@ -128,7 +128,7 @@ func (b *body) reduce(n *graph.Node, op graph.Reduce, buffer *loop.Buffer) {
 	x := n.Args[0]
 	axes := x.ReducedInOrder(op.Axes)
 	extents := graph.Pick(x.Shape, axes)
-	b.fold(n, buffer, op.Fn, sym.Product(extents...), func(index []sym.Expr, col sym.Expr) *loop.Value {
+	b.fold(n, buffer, op.Fn, sym.Product(extents...), loop.Window{}, func(index []sym.Expr, col sym.Expr) *loop.Value {
 		for k, i := range sym.Unravel(col, extents) {
 			index[axes[k]] = i
 		}

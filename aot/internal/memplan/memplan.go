@@ -33,7 +33,7 @@ func Plan(program *loop.Program, p policy.Policy) Arena {
 	var slots []*slot
 	for _, life := range lifetimes(program) {
 		bytes := life.buffer.Bytes().RoundUp(alignment)
-		s := bestFit(slots, bytes.Typical(), func(s *slot) bool { return s.busyUntil.precedes(life.first) })
+		s := bestFit(slots, bytes.Typical(), life.first)
 		if s == nil || !p.Enabled(policy.ReuseMemory) {
 			s = &slot{}
 			slots = append(slots, s)
@@ -53,12 +53,12 @@ func Plan(program *loop.Program, p policy.Policy) Arena {
 	return arena
 }
 
-// bestFit returns the smallest slot that is free and large enough, or else the largest free one.
-func bestFit(slots []*slot, bytes int64, isFree func(*slot) bool) *slot {
+// bestFit returns the smallest slot that is free by now and large enough, or else the largest free one.
+func bestFit(slots []*slot, bytes int64, now moment) *slot {
 	var best *slot
 	var bestSpare int64
 	for _, s := range slots {
-		if !isFree(s) {
+		if !s.busyUntil.precedes(now) {
 			continue
 		}
 		spare := s.bytes.Typical() - bytes

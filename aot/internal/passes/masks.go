@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
@@ -8,12 +9,14 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
+// minMaskSide keeps a few numbers from passing for a pattern by chance.
+const minMaskSide = 8
+
 // asTriangle returns a formula for a stored causal mask, or nil if data is not one. Exporters fold
 // such a mask when shapes are fixed; as a formula it needs no loads, and shows which keys to skip.
 func asTriangle(b *graph.Builder, n *graph.Node, data *tensor.Tensor) *graph.Node {
-	const minSide = 8
 	rank := n.Rank()
-	if rank < 2 || data.Shape[rank-2] < minSide || data.Shape[rank-1] < data.Shape[rank-2] || data.Shape[rank-2]*data.Shape[rank-1] != int64(data.Len()) {
+	if rank < 2 || data.Shape[rank-2] < minMaskSide || data.Shape[rank-1] < data.Shape[rank-2] || data.Shape[rank-2]*data.Shape[rank-1] != int64(data.Len()) {
 		return nil
 	}
 	rows, cols := int(data.Shape[rank-2]), int(data.Shape[rank-1])
@@ -41,9 +44,9 @@ func isPenalty(n *graph.Node) bool {
 	return ok && value <= -1e4
 }
 
-// withoutTruths drops the stored parts of an attention's mask that hide nothing. Any other constant
-// that is all true stays a weight, which refit may change.
-func withoutTruths(b *graph.Builder, mask *graph.Node, depth int) *graph.Node {
+// simplifyMask drops the stored parts of an attention's mask that hide nothing, and makes formulas
+// of its stored positions. Elsewhere such constants stay weights, which refit may change.
+func simplifyMask(b *graph.Builder, mask *graph.Node, depth int) *graph.Node {
 	switch op := mask.Op.(type) {
 	case graph.Constant:
 		if !slices.Contains(op.Data.Data, 0) {
@@ -51,11 +54,11 @@ func withoutTruths(b *graph.Builder, mask *graph.Node, depth int) *graph.Node {
 		}
 	case graph.View:
 		if depth > 0 {
-			return b.View(withoutTruths(b, mask.Args[0], depth-1), mask.Shape, op)
+			return b.View(simplifyMask(b, mask.Args[0], depth-1), mask.Shape, op)
 		}
 	case graph.Map:
 		if op.Fn == graph.And && depth > 0 {
-			x, y := withoutTruths(b, mask.Args[0], depth-1), withoutTruths(b, mask.Args[1], depth-1)
+			x, y := simplifyMask(b, mask.Args[0], depth-1), simplifyMask(b, mask.Args[1], depth-1)
 			if isTrue(x) {
 				return y
 			} else if isTrue(y) {
@@ -63,8 +66,46 @@ func withoutTruths(b *graph.Builder, mask *graph.Node, depth int) *graph.Node {
 			}
 			return b.Map(graph.And, x, y)
 		}
+		// Exporters fold a small mask, and of a large one only the operands of its comparisons.
+		switch op.Fn {
+		case graph.Less, graph.LessEqual:
+			if x, y := asRamp(b, mask.Args[0], 1), asRamp(b, mask.Args[1], 1); x != nil && y != nil {
+				return b.Map(op.Fn, x, y)
+			}
+		case graph.Equal:
+			if x, y := asRamp(b, mask.Args[0], 0), asRamp(b, mask.Args[1], 0); x != nil && y != nil && x.Op == y.Op {
+				return b.Splat(graph.Int(tensor.Bool, 1), mask.Shape)
+			}
+		}
 	}
 	return mask
+}
+
+// asRamp returns a formula for stored integers that rise by step along their last axis of several
+// elements, and are the same along the others. For any other n it returns nil.
+func asRamp(b *graph.Builder, n *graph.Node, step int64) *graph.Node {
+	switch op := n.Op.(type) {
+	case graph.View:
+		if ramp := asRamp(b, n.Args[0], step); ramp != nil {
+			return b.View(ramp, n.Shape, op)
+		}
+	case graph.Constant:
+		var position sym.Expr
+		for _, i := range graph.Coords(n.Shape) {
+			position = cmp.Or(i, position)
+		}
+		if n.DType != tensor.Int64 || op.Data.Len() < minMaskSide {
+			return nil
+		}
+		first, length := op.Data.Int(0), position.Extent().Typical()
+		for i := range op.Data.Len() {
+			if first != int64(int32(first)) || op.Data.Int(i) != first+int64(i)%length*step {
+				return nil
+			}
+		}
+		return b.Iota(n.Shape, position.Scale(step).Offset(first))
+	}
+	return nil
 }
 
 func isTrue(n *graph.Node) bool {

@@ -73,7 +73,7 @@ func simplifyMap(b *graph.Builder, fn graph.Fn, args []*graph.Node) *graph.Node 
 		return simplifyPower(b, x, y)
 	case graph.Select:
 		if slices.ContainsFunc(args[1:], isPenalty) {
-			x = withoutTruths(b, x, maxMaskDepth)
+			x = simplifyMask(b, x, maxMaskDepth)
 		}
 		if condition, ok := x.Op.(graph.Splat); ok {
 			return args[2-condition.Value.Int()]

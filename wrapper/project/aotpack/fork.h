@@ -11,7 +11,11 @@ namespace AOTPACK_NAMESPACE {
 class Fork {
  public:
   // The first branch starts here.
-  explicit Fork(CUstream stream) : stream_(stream), origin_(dependencies()) {}
+  Fork(CUstream stream, bool follows_launch)
+      : stream_(stream), follows_launch_(follows_launch), origin_(dependencies()) {}
+
+  // Whether the branches start after a launch of the plan, and not after the caller's work.
+  bool follows_launch() const { return follows_launch_; }
 
   void start_branch() {
     end_branch();
@@ -47,6 +51,7 @@ class Fork {
   }
 
   const CUstream stream_;
+  const bool follows_launch_;
   std::vector<CUgraphNode> origin_, ends_;
 };
 

@@ -76,10 +76,9 @@ class Launcher final : public Run {
     if (fork_) {
       fork_->start_branch();
     } else {
-      fork_ = std::make_unique<Fork>(stream_);
-      count_at_fork_ = count_;
+      fork_ = std::make_unique<Fork>(stream_, follows_launch_);
     }
-    follows_launch_ = count_at_fork_ > 0;
+    follows_launch_ = fork_->follows_launch();
   }
 
   void join_branches() override {
@@ -95,7 +94,7 @@ class Launcher final : public Run {
   const CUstream stream_;
   std::vector<void*> params_;
   std::unique_ptr<Fork> fork_;
-  size_t count_ = 0, count_at_fork_ = 0;
+  size_t count_ = 0;
   bool follows_launch_ = false;
 };
 
