@@ -39,7 +39,7 @@ def cnn(name: str, tiny: bool, **options: bool) -> nn.Module:
     return model
 
 
-def bert(tiny: bool, **sizes: int) -> nn.Module:
+def bert(tiny: bool, /, **sizes: int) -> nn.Module:
     from transformers import BertConfig, BertModel
 
     model = BertModel(BertConfig(**sizes | _shrunk(tiny)), add_pooling_layer=False)
@@ -53,14 +53,14 @@ def vit(tiny: bool) -> nn.Module:
     return HuggingFace(ViTModel(config, add_pooling_layer=False), ["pixel_values"])
 
 
-def gpt2(tiny: bool, **sizes: int) -> nn.Module:
+def gpt2(tiny: bool, /, **sizes: int) -> nn.Module:
     from transformers import GPT2Config, GPT2LMHeadModel
 
     model = GPT2LMHeadModel(GPT2Config(**sizes | _shrunk(tiny)))
     return HuggingFace(model, ["input_ids"], use_cache=False)
 
 
-def llama(tiny: bool, **sizes: int) -> nn.Module:
+def llama(tiny: bool, /, **sizes: int) -> nn.Module:
     from transformers import LlamaConfig, LlamaForCausalLM
 
     sizes |= _shrunk(tiny)

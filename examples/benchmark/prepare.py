@@ -177,7 +177,8 @@ def _take_turns_timing(lock: Path) -> None:
     """Inductor picks configs by timing them, which another build's timing would disturb."""
     from torch._inductor.runtime.benchmarking import benchmarker
 
-    benchmarker.benchmark_gpu = FileLock(lock)(benchmarker.benchmark_gpu)
+    locked = FileLock(lock)(benchmarker.benchmark_gpu)
+    benchmarker.benchmark_gpu = locked  # type: ignore[method-assign]
 
 
 @cache
