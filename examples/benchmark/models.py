@@ -130,6 +130,7 @@ def others(tiny: bool) -> list[Workload]:
     wide_llama = partial(llama, vocab_size=32000, **_sizes(4, 1536, 12, 4096))
     table: Table = {
         "resnet18-b8": (partial(cnn, "resnet18"), partial(images, 8)),
+        "resnext50-b8": (partial(cnn, "resnext50_32x4d"), partial(images, 8)),
         "mobilenet-v2-b16": (partial(cnn, "mobilenet_v2"), partial(images, 16)),
         "efficientnet-b0-b4": (partial(cnn, "efficientnet_b0"), partial(images, 4)),
         "convnext-tiny-b8": (partial(cnn, "convnext_tiny"), partial(images, 8)),

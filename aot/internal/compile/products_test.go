@@ -144,3 +144,26 @@ func TestOddDepthsReachTheTensorCores(t *testing.T) {
 		})
 	}
 }
+
+func TestNarrowGroupsAreJoined(t *testing.T) {
+	for _, c := range []struct {
+		groups, in, out int64
+		product         string
+	}{
+		{32, 4, 4, "4 × [200, 288] by [288, 32]"},
+		{6, 8, 8, "1 × [200, 432] by [432, 48]"},
+		{12, 2, 12, "3 × [200, 72] by [72, 48]"},
+		{13, 8, 8, "13 × [200, 72] by [72, 8]"},
+		{4, 16, 16, "4 × [200, 144] by [144, 16]"},
+	} {
+		m := newModel(t)
+		x := m.transpose(m.Input("x", f16, 2, 10, 10, c.groups*c.in), 0, 3, 1, 2)
+		m.Output("y", m.Op("Conv", x, m.weight(f16, c.groups*c.out, c.in, 3, 3), attrs{"group": c.groups, "pads": []int{1, 1, 1, 1}}))
+		if s := m.wantLaunches(1); !strings.Contains(s.explanation, c.product) || s.prints("gemm_simt") {
+			t.Errorf("want %s on tensor cores:\n%s", c.product, s.explanation)
+		}
+		if !testing.Short() {
+			m.verify(2e-3)
+		}
+	}
+}

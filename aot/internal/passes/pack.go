@@ -90,13 +90,16 @@ func (p *packer) weight(recipe *graph.Node) *graph.Node {
 	return p.weights[recipe]
 }
 
+// maxPadding is the factor by which zeros may enlarge a stored operand.
+const maxPadding = 8
+
 // worthStoring reports whether the constant n is better read than computed. A broadcast is not,
 // and nor is cheap arithmetic on positions, such as a causal mask.
 func worthStoring(n *graph.Node, isOperand bool) bool {
 	// The most elements that folding may make out of fewer.
 	const growthLimit = 1 << 22
 	if view, ok := n.Op.(graph.View); ok {
-		padded := isOperand && view.Mask != nil && n.TypicalSize() <= 8*n.Args[0].TypicalSize()
+		padded := isOperand && view.Mask != nil && n.TypicalSize() <= maxPadding*n.Args[0].TypicalSize()
 		return (padded || n.TypicalSize() <= n.Args[0].TypicalSize()) && worthStoring(n.Args[0], isOperand)
 	}
 	var data int64

@@ -9,16 +9,20 @@ import (
 )
 
 // reshapeConvs mends convolutions whose channels do not fill the vectors that tensor cores are fed
-// with, such as a first layer's three.
+// with, such as a first layer's three, or the tiles, as in a narrow group.
 func reshapeConvs(g *graph.Graph, p policy.Policy) {
 	g.Rewrite(func(b *graph.Builder, old *graph.Node, args []*graph.Node) *graph.Node {
 		conv, ok := old.Op.(graph.Conv)
-		if !ok || conv.Groups != 1 || !multipliesHalves(old, p) {
+		if !ok || old.IsDepthwise() || !multipliesHalves(old, p) {
 			return nil
 		}
 		x, weights := args[0], args[1]
-		switch {
-		case x.Shape[1].MultipleOf(halfVector) || old.IsDepthwise():
+		switch together := groupsInATile(conv.Groups, weights); {
+		case together > 1:
+			p.Explainf(policy.ReshapeConvs, "%s multiplies %d of its groups as one", sourceOf(g, old), together)
+			weights, conv.Groups = blockDiagonal(b, weights, conv.Groups, together), conv.Groups/together
+			return b.Node(conv, old.DType, old.Shape, x, weights)
+		case conv.Groups != 1 || x.Shape[1].MultipleOf(halfVector):
 			return nil
 		case isPatchwise(conv, weights) && sym.Product(weights.Shape[1:]...).MultipleOf(halfVector):
 			p.Explainf(policy.ReshapeConvs, "%s reads each pixel once, so it becomes a matrix product", sourceOf(g, old))
@@ -32,6 +36,30 @@ func reshapeConvs(g *graph.Graph, p policy.Policy) {
 		}
 		p.Explainf(policy.ReshapeConvs, "%s gets %v channels in place of %v", sourceOf(g, old), x.Shape[1].RoundUp(halfVector), args[0].Shape[1])
 		return b.Node(conv, old.DType, old.Shape, fillVectors(b, x, 1), fillVectors(b, weights, 1))
+	})
+}
+
+// groupsInATile returns how many groups to join. One that fills no tile is bound by gathering its input,
+// which is quickest by whole lines, so the products with zeros cost nothing. Wider ones lost as often as they won.
+func groupsInATile(groups int64, weights *graph.Node) int64 {
+	const narrowestTile, tileChannels = 16, 64
+	channels := max(weights.Shape[0].Typical()/groups, weights.Shape[1].Typical(), 1)
+	if channels >= narrowestTile || !weights.IsConstant() {
+		return 1
+	}
+	for together := min(tileChannels/channels, maxPadding); together > 1; together-- {
+		if groups%together == 0 && weights.Shape[1].Scale(together).MultipleOf(halfVector) {
+			return together
+		}
+	}
+	return 1
+}
+
+// blockDiagonal returns the weights for groups that are joined so many together.
+func blockDiagonal(b *graph.Builder, weights *graph.Node, groups, together int64) *graph.Node {
+	outputs, inputs := weights.Shape[0].Div(sym.Const(groups)), weights.Shape[1]
+	return b.Padded(weights, graph.With(weights.Shape, 1, inputs.Scale(together)), graph.Float(weights.DType, 0), func(i []sym.Expr) []sym.Expr {
+		return graph.With(i, 1, i[1].Sub(i[0].Div(outputs).Mod(sym.Const(together)).Mul(inputs)))
 	})
 }
 
