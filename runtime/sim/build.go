@@ -94,7 +94,8 @@ func firstErrors(log string) string {
 func (b *builder) kernel(ctx context.Context, k *kernel) (string, error) {
 	files := ownTree("kernel")
 	maps.Copy(files, k.files)
-	library, err := b.compile(ctx, files, "kernel.so", "-O2", "-fno-exceptions", "-fno-rtti", "-fno-asynchronous-unwind-tables",
+	// GCC 12 vectorizes an index that comes from a comparison wrongly.
+	library, err := b.compile(ctx, files, "kernel.so", "-O2", "-fno-tree-vectorize", "-fno-exceptions", "-fno-rtti", "-fno-asynchronous-unwind-tables",
 		"-Ikernel", "-I"+includeFolder, unitFile, "-shared", "-nostdlib", "-s", "-Wl,-z,defs", "-lm", "-lc", "-lgcc")
 	if err != nil {
 		return "", fmt.Errorf("the simulator cannot compile kernel %s: %w", k.name, err)

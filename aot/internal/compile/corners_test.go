@@ -80,3 +80,14 @@ func TestSharedStructureCompiles(t *testing.T) {
 		t.Errorf("49 small nests take %d launches", launches)
 	}
 }
+
+// GCC 12 vectorizes this wrongly, so the simulator does not let it.
+func TestAComparisonAsAnIndex(t *testing.T) {
+	slow(t)
+	m := newModel(t)
+	x := m.depthwise(m.Input("x", f32, 1, 5, 11, 8), f32, []int64{8, 1, 3, 3}, attrs{"group": 8, "pads": []int{1, 1, 1, 1}})
+	sign := m.Op("Cast", m.Op("Greater", x, m.Scalar(f32, 0)), attrs{"to": 7})
+	m.Output("y", m.Op("Add", x, m.Op("Gather", m.weight(f32, 2), sign)))
+	m.options.Disable = []string{"coarsen"}
+	m.verify(1e-4)
+}

@@ -74,3 +74,23 @@ func TestDepthwiseWindows(t *testing.T) {
 		m.compare(session, 2e-3, nil, sizes...)
 	}
 }
+
+func TestWideWindowsDoNotSpill(t *testing.T) {
+	slow(t)
+	dilated, siblings := newModel(t), newModel(t)
+	dilated.Output("y", dilated.depthwise(dilated.Input("x", f32, 64, 1000, 256), f32, []int64{256, 1, 11}, attrs{"group": 256, "dilations": []int{9}, "pads": []int{45, 45}}))
+	x := siblings.Input("x", f32, 32, 64, 64, 128)
+	var terms []any
+	for range 4 {
+		terms = append(terms, siblings.depthwise(x, f32, []int64{128, 1, 7, 7}, attrs{"group": 128, "pads": []int{3, 3, 3, 3}}))
+	}
+	siblings.Output("y", siblings.Op("Sum", terms...))
+	for _, m := range []*model{dilated, siblings} {
+		m.load("sm_90a")
+		for _, kernel := range m.manifest().Kernels {
+			if spilled := kernel.Images[0].SpillBytes; spilled > 0 {
+				t.Errorf("%s spills %d bytes", kernel.Name, spilled)
+			}
+		}
+	}
+}

@@ -223,6 +223,19 @@ func TestAMaskOfPositions(t *testing.T) {
 	}
 }
 
+func TestPaddingMakesEqualSequencesDiffer(t *testing.T) {
+	m := newModel(t)
+	padded := func(name string, shape []int64, pads ...float64) string {
+		ids := m.Weight(name, onnxtest.Tensor(tensor.Int64, shape, slices.Repeat([]float64{1}, 12)...))
+		return m.Op("Pad", ids, m.Weight(name+" pads", onnxtest.Tensor(tensor.Int64, []int64{4}, pads...)))
+	}
+	together := m.Op("Equal", padded("queries", []int64{12, 1}, 0, 0, 4, 0), padded("keys", []int64{1, 12}, 0, 0, 0, 4))
+	m.Output("y", m.Op("Where", together, m.Input("x", f32, 16, 16), m.Scalar(f32, -1e9)))
+	if s := m.wantLaunches(1); !s.prints(" == ") {
+		t.Errorf("the comparison is gone:\n%s", s.sources[0])
+	}
+}
+
 func TestShapeRangesGetTheirOwnTiles(t *testing.T) {
 	slow(t)
 	m := newModel(t)

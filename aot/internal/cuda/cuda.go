@@ -82,8 +82,8 @@ func (e *emitter) open() {
 // nest prints the work of one block, numbered by the variable "block", and returns how many there are.
 func (e *emitter) nest(n *loop.Nest) (blocks sym.Expr) {
 	e.subject = loop.Describe(e.program.Sources, n.Origins)
-	if e.slides(n) {
-		return e.window(n)
+	if runs := e.inRuns(n); runs != nil {
+		return e.window(runs)
 	}
 	switch n = e.withFloat8(e.withQuickActivations(n)); n.Kind {
 	case loop.Reduction:

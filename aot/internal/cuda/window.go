@@ -3,25 +3,63 @@ package cuda
 import (
 	"slices"
 
+	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/sym"
 )
 
-// These bound the size of the code, and the registers that it needs.
-const maxWindowTaps, maxWindowPixels = 11, 8
+// These bound the size of the code, and the registers that a line of taps needs.
+const maxWindowTaps, maxWindowPixels, maxWindowRegisters = 11, 8, 128
 
-// slides reports whether n has a short window, which it folds once, and stores only whole pixels.
-func (e *emitter) slides(n *loop.Nest) bool {
-	return e.policy.Enabled(policy.Coarsen) && n.Window.Taps > 1 && n.Window.Taps <= maxWindowTaps &&
-		!slices.ContainsFunc(n.Stores, func(s loop.Store) bool { return s.Index.Uses(n.Inner) }) &&
-		len(schedulePasses(nil, n.Stores, nil)) == 1
+// inRuns returns n with a run of neighbouring pixels in each row, or nil if n has no window that suits.
+// The pixels' windows overlap, and the pool makes equal loads once, so they share those.
+func (e *emitter) inRuns(n *loop.Nest) *loop.Nest {
+	if !e.policy.Enabled(policy.Coarsen) || n.Window.Taps < 2 || n.Window.Taps > maxWindowTaps ||
+		slices.ContainsFunc(n.Stores, func(s loop.Store) bool { return s.Index.Uses(n.Inner) }) ||
+		len(schedulePasses(nil, n.Stores, nil)) != 1 {
+		return nil
+	}
+	for pixels := runLength(n.Window.Pixels); pixels > 0; pixels-- {
+		if runs := e.runsOf(n, pixels); windowRegisters(runs) <= maxWindowRegisters {
+			e.explainf(policy.Coarsen, "each thread takes a run of %d neighbouring pixels, and a line of taps at a time", pixels)
+			return runs
+		}
+	}
+	return nil
 }
 
-// window prints n with a run of neighbouring pixels in each row, and a line of taps in each column.
-// The pixels' windows overlap, and the pool makes equal loads once, so most of the loads disappear.
-func (e *emitter) window(n *loop.Nest) (blocks sym.Expr) {
-	w, pixels := n.Window, runLength(n.Window.Pixels)
+// window prints what inRuns returned.
+func (e *emitter) window(runs *loop.Nest) (blocks sym.Expr) {
+	defer func(limit int64) { e.laneLimit = limit }(e.laneLimit)
+	e.laneLimit = windowLanes(runs)
+	return e.nest(runs)
+}
+
+// windowLanes is few, since threads come more cheaply from narrow vectors than from short runs.
+func windowLanes(runs *loop.Nest) int64 {
+	if runs.Axes[0].Extent().Typical() < residentThreads {
+		return 2
+	}
+	return 4
+}
+
+// windowRegisters counts those that hold the accumulators and what one line loads.
+func windowRegisters(runs *loop.Nest) (registers int64) {
+	for _, v := range runs.Values() {
+		switch {
+		case v.Op == loop.Reduce:
+			registers += ceilDiv(windowLanes(runs)*int64(graph.Arithmetic(v.DType).Size()), 4)
+		case v.Op == loop.Load && (runs.Inner.IsZero() || v.Uses(runs.Inner)):
+			registers += ceilDiv(windowLanes(runs)*int64(v.Buffer.DType.Size()), 4)
+		}
+	}
+	return registers
+}
+
+// runsOf returns n with so many pixels in each row, and a line of taps in each column.
+func (e *emitter) runsOf(n *loop.Nest, pixels int64) *loop.Nest {
+	w := n.Window
 	shape := []sym.Expr{w.Lines, w.Pixels.CeilDiv(pixels), w.Channels}
 	row, line := sym.Index("row", sym.Product(shape...)), sym.Index("line", n.Inner.Extent().Div(sym.Const(w.Taps)))
 	runs := &loop.Nest{Kind: loop.Reduction, Axes: []sym.Expr{row}, Inner: line, Origins: n.Origins}
@@ -39,13 +77,7 @@ func (e *emitter) window(n *loop.Nest) (blocks sym.Expr) {
 			runs.Stores = append(runs.Stores, store)
 		}
 	}
-	// Threads come more cheaply from narrow vectors than from short runs.
-	defer func(limit int64) { e.laneLimit = limit }(e.laneLimit)
-	if e.laneLimit = 4; row.Extent().Typical() < residentThreads {
-		e.laneLimit = 2
-	}
-	e.explainf(policy.Coarsen, "each thread takes %d neighbouring pixels, which share the loads of their windows", pixels)
-	return e.nest(runs)
+	return runs
 }
 
 // runLength cuts a typical line into the fewest runs, of nearly one length that every line can hold.

@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 
@@ -69,11 +70,11 @@ func simplifyMask(b *graph.Builder, mask *graph.Node, depth int) *graph.Node {
 		// Exporters fold a small mask, and of a large one only the operands of its comparisons.
 		switch op.Fn {
 		case graph.Less, graph.LessEqual:
-			if x, y := asRamp(b, mask.Args[0], 1), asRamp(b, mask.Args[1], 1); x != nil && y != nil {
+			if x, y := asRamp(b, mask.Args[0]), asRamp(b, mask.Args[1]); x != nil && y != nil {
 				return b.Map(op.Fn, x, y)
 			}
 		case graph.Equal:
-			if x, y := asRamp(b, mask.Args[0], 0), asRamp(b, mask.Args[1], 0); x != nil && y != nil && x.Op == y.Op {
+			if x := soleElement(mask.Args[0]); x != nil && bytes.Equal(x, soleElement(mask.Args[1])) {
 				return b.Splat(graph.Int(tensor.Bool, 1), mask.Shape)
 			}
 		}
@@ -81,12 +82,12 @@ func simplifyMask(b *graph.Builder, mask *graph.Node, depth int) *graph.Node {
 	return mask
 }
 
-// asRamp returns a formula for stored integers that rise by step along their last axis of several
+// asRamp returns a formula for stored integers that count up along their last axis of several
 // elements, and are the same along the others. For any other n it returns nil.
-func asRamp(b *graph.Builder, n *graph.Node, step int64) *graph.Node {
+func asRamp(b *graph.Builder, n *graph.Node) *graph.Node {
 	switch op := n.Op.(type) {
 	case graph.View:
-		if ramp := asRamp(b, n.Args[0], step); ramp != nil {
+		if ramp := asRamp(b, n.Args[0]); ramp != nil {
 			return b.View(ramp, n.Shape, op)
 		}
 	case graph.Constant:
@@ -99,11 +100,27 @@ func asRamp(b *graph.Builder, n *graph.Node, step int64) *graph.Node {
 		}
 		first, length := op.Data.Int(0), position.Extent().Typical()
 		for i := range op.Data.Len() {
-			if first != int64(int32(first)) || op.Data.Int(i) != first+int64(i)%length*step {
+			if first != int64(int32(first)) || op.Data.Int(i) != first+int64(i)%length {
 				return nil
 			}
 		}
-		return b.Iota(n.Shape, position.Scale(step).Offset(first))
+		return b.Iota(n.Shape, position.Offset(first))
+	}
+	return nil
+}
+
+// soleElement returns the bytes of every element, if n is stored integers that are all the same.
+func soleElement(n *graph.Node) []byte {
+	switch op := n.Op.(type) {
+	case graph.View:
+		if op.Mask == nil {
+			return soleElement(n.Args[0])
+		}
+	case graph.Constant:
+		data, size := op.Data.Data, n.DType.Size()
+		if !n.DType.IsFloat() && op.Data.Len() >= minMaskSide && bytes.Equal(data[size:], data[:len(data)-size]) {
+			return data[:size]
+		}
 	}
 	return nil
 }
