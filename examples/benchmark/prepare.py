@@ -18,7 +18,6 @@ from typing import Any
 
 import onnx
 import torch
-from filelock import FileLock
 from torch import nn
 
 from . import suites
@@ -161,7 +160,6 @@ def compile_aoti(workshop: Workshop, name: str, mode: str) -> float:
 
     workload = workshop.workload(name)
     module, inputs = peer_module(workload, "cuda"), tuple(workload.inputs("cuda"))
-    _take_turns_timing(workshop.folder / "gpu.lock")
     start = time.monotonic()
     with torch.no_grad():
         program = torch.export.export(module, inputs)
@@ -171,14 +169,6 @@ def compile_aoti(workshop: Workshop, name: str, mode: str) -> float:
             inductor_configs={"max_autotune": mode == "aoti-max", "freezing": True},
         )
     return time.monotonic() - start
-
-
-def _take_turns_timing(lock: Path) -> None:
-    """Inductor picks configs by timing them, which another build's timing would disturb."""
-    from torch._inductor.runtime.benchmarking import benchmarker
-
-    locked = FileLock(lock)(benchmarker.benchmark_gpu)
-    benchmarker.benchmark_gpu = locked  # type: ignore[method-assign]
 
 
 @cache
