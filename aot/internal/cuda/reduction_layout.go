@@ -78,6 +78,7 @@ func (l *reductionLayout) spreadRows(limit int64) {
 func (l *reductionLayout) spreadColumns() {
 	vectors, length := l.rows.vector.Extent().Typical(), l.cols.vector.Extent().Typical()
 	l.team, l.width = 1, min(ceilPowerOfTwo(vectors), 32)
+	// A block takes at least width vectors of rows, so it narrows where that would leave few blocks.
 	switch {
 	case vectors < 8*32:
 		l.width = min(l.width, 2)

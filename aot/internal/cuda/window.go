@@ -16,12 +16,15 @@ const maxWindowTaps, maxWindowPixels, maxWindowRegisters = 11, 8, 128
 // The pixels' windows overlap, and the pool makes equal loads once, so they share those.
 func (e *emitter) inRuns(n *loop.Nest) *loop.Nest {
 	if !e.policy.Enabled(policy.Coarsen) || n.Window.Taps < 2 || n.Window.Taps > maxWindowTaps ||
-		slices.ContainsFunc(n.Stores, func(s loop.Store) bool { return s.Index.Uses(n.Inner) }) ||
-		len(schedulePasses(nil, n.Stores, nil)) != 1 {
+		slices.ContainsFunc(n.Stores, func(s loop.Store) bool { return s.Index.Uses(n.Inner) }) {
+		return nil
+	}
+	passes := schedulePasses(nil, n.Stores, nil)
+	if len(passes) != 1 {
 		return nil
 	}
 	for pixels := runLength(n.Window.Pixels); pixels > 0; pixels-- {
-		if runs := e.runsOf(n, pixels); windowRegisters(runs) <= maxWindowRegisters {
+		if runs := e.runsOf(n, passes[0].folds, pixels); windowRegisters(runs) <= maxWindowRegisters {
 			e.explainf(policy.Coarsen, "each thread takes a run of %d neighbouring pixels, and a line of taps at a time", pixels)
 			return runs
 		}
@@ -58,7 +61,7 @@ func windowRegisters(runs *loop.Nest) (registers int64) {
 }
 
 // runsOf returns n with so many pixels in each row, and a line of taps in each column.
-func (e *emitter) runsOf(n *loop.Nest, pixels int64) *loop.Nest {
+func (e *emitter) runsOf(n *loop.Nest, folds []*loop.Value, pixels int64) *loop.Nest {
 	w := n.Window
 	shape := []sym.Expr{w.Lines, w.Pixels.CeilDiv(pixels), w.Channels}
 	row, line := sym.Index("row", sym.Product(shape...)), sym.Index("line", n.Inner.Extent().Div(sym.Const(w.Taps)))
@@ -72,7 +75,8 @@ func (e *emitter) runsOf(n *loop.Nest, pixels int64) *loop.Nest {
 	start := sym.Min(own, w.Pixels.Offset(-pixels))
 	for pixel := range pixels {
 		x := start.Offset(pixel)
-		for _, store := range e.storesOfRow(n, sym.Linear([]sym.Expr{at[0], x, at[2]}, []sym.Expr{w.Lines, w.Pixels, w.Channels}), line) {
+		rowOfPixel := sym.Linear([]sym.Expr{at[0], x, at[2]}, []sym.Expr{w.Lines, w.Pixels, w.Channels})
+		for _, store := range e.storesOfRow(n, folds, rowOfPixel, line) {
 			store.Mask = store.Mask.And(x.Sub(own))
 			runs.Stores = append(runs.Stores, store)
 		}
@@ -88,10 +92,10 @@ func runLength(pixels sym.Expr) int64 {
 }
 
 // storesOfRow returns n's stores for one row, whose folds take a line of taps at a time.
-func (e *emitter) storesOfRow(n *loop.Nest, row, line sym.Expr) []loop.Store {
+func (e *emitter) storesOfRow(n *loop.Nest, folds []*loop.Value, row, line sym.Expr) []loop.Store {
 	pool := e.program.Pool
 	r := pool.Rewriter(sym.Substitution{n.Axes[0]: row})
-	for _, fold := range schedulePasses(nil, n.Stores, nil)[0].folds {
+	for _, fold := range folds {
 		term := func(tap int64) *loop.Value {
 			return pool.Rewriter(sym.Substitution{n.Axes[0]: row, n.Inner: line.Scale(n.Window.Taps).Offset(tap)}).Value(fold.Operands()[0])
 		}

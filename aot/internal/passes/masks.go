@@ -3,6 +3,7 @@ package passes
 import (
 	"bytes"
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
@@ -91,16 +92,20 @@ func asRamp(b *graph.Builder, n *graph.Node) *graph.Node {
 			return b.View(ramp, n.Shape, op)
 		}
 	case graph.Constant:
+		if n.DType != tensor.Int64 || op.Data.Len() < minMaskSide {
+			return nil
+		}
+		first := op.Data.Int(0)
+		if first < math.MinInt32 || first > math.MaxInt32 {
+			return nil
+		}
 		var position sym.Expr
 		for _, i := range graph.Coords(n.Shape) {
 			position = cmp.Or(i, position)
 		}
-		if n.DType != tensor.Int64 || op.Data.Len() < minMaskSide {
-			return nil
-		}
-		first, length := op.Data.Int(0), position.Extent().Typical()
+		length := position.Extent().Typical()
 		for i := range op.Data.Len() {
-			if first != int64(int32(first)) || op.Data.Int(i) != first+int64(i)%length {
+			if op.Data.Int(i) != first+int64(i)%length {
 				return nil
 			}
 		}
