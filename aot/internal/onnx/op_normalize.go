@@ -129,7 +129,11 @@ func groupNorm(c *call) *graph.Node {
 
 // batchNorm is x·scale + shift, where both are constant if the statistics are.
 func batchNorm(c *call) *graph.Node {
-	x := needFloat(c.ranked(0, 2, maxRank))
+	x := needFloat(c.ranked(0, 1, maxRank))
+	if x.Rank() == 1 { // a batch of one channel
+		c.inputs[0] = c.insert(x, 1)
+		return c.drop(batchNorm(c), 1)
+	}
 	if c.flag("training_mode") && x.IsConstant() {
 		return standardizeWeights(c, x)
 	} else if c.flag("training_mode") || c.wants(1) {

@@ -84,6 +84,7 @@ var examples = []example{
 	{"all masked", 18, "ReduceLogSumExp", row(math.Inf(-1), math.Inf(-1)), nil, nil, 0, row(math.Inf(-1))},
 
 	{"far from zero", 17, "LayerNormalization", row(9999, 10001), inputs(row(2, 2), row(1, 1)), nil, 0, row(-1, 3)},
+	{"rank 1", 15, "BatchNormalization", row(1, 5), inputs(row(2), row(1), row(3), row(4)), nil, 0, row(-1, 3)},
 	{"statistics", 15, "BatchNormalization", signal(1, 5), inputs(row(2), row(1), row(3), row(4)), nil, 0, signal(-1, 3)},
 	{"a scale for each group", 18, "GroupNormalization", floats(shape(1, 2, 1), 0, 2), inputs(row(3), row(1)), attrs{"num_groups": 1}, 0, floats(shape(1, 2, 1), -2, 4)},
 	{"even size", 13, "LRN", floats(shape(1, 2, 1), 1, 2), nil, attrs{"size": 2, "alpha": 2.0, "beta": 1.0}, 0, floats(shape(1, 2, 1), 1.0/6, .4)},
