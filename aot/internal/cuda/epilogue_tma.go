@@ -33,6 +33,8 @@ func (e *emitter) stageOutputs(n *loop.Nest, config gemm.Config) (gemm.Config, [
 	switch {
 	case err != nil:
 		return refuse(err)
+	case !n.Terms.Always() || slices.ContainsFunc(n.Values(), func(v *loop.Value) bool { return v.Op == loop.Divisor }):
+		return refuse("its epilogue must not run past the edges of the result")
 	case config.Lanes < 2:
 		return refuse("its epilogue cannot take pairs of columns")
 	case !config.StoresByTMA():

@@ -156,7 +156,9 @@ func (s *scope) define(v *loop.Value) {
 		prefix, text = "x", widen(s.scalarLoad(v), v.Buffer.DType, v.DType)
 	case loop.Checked:
 		prefix, cType = "at", s.indexType
-		text = fmt.Sprintf("checked<%s>(%s, %s, %s, %s)", cType, s.name(v.Operands()[0]), s.index(v.Index), cmp.Or(s.condition(v.Mask, s.guard), "true"), s.fault(v.Fault))
+		text = fmt.Sprintf("checked<%s>(%s, %s, %s, %s)", cType, s.name(v.Operands()[0]), s.index(v.Index), s.isReal(v), s.fault(v.Fault))
+	case loop.Divisor:
+		text = fmt.Sprintf("checked_divisor(%s, %s, %s)", s.name(v.Operands()[0]), s.isReal(v), s.fault(v.Fault))
 	case loop.Apply:
 		var args []string
 		for _, operand := range v.Operands() {
@@ -172,6 +174,9 @@ func (s *scope) define(v *loop.Value) {
 		s.spelling[v.Var] = s.names[v]
 	}
 }
+
+// isReal prints whether the check v is of an element that exists.
+func (s *scope) isReal(v *loop.Value) string { return cmp.Or(s.condition(v.Mask, s.guard), "true") }
 
 // scalarLoad prints the element that v loads, in its stored type.
 func (s *scope) scalarLoad(v *loop.Value) string {

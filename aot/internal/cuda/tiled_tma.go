@@ -36,7 +36,7 @@ func (e *emitter) chooseBoxes(n *loop.Nest, t tiling) (boxes []*box, ok bool) {
 	}
 	// TMA fills what lies outside a tensor with zeros, and those are computed on too.
 	if slices.ContainsFunc(n.Stores, func(s loop.Store) bool { return s.Fault != nil }) ||
-		slices.ContainsFunc(n.Values(), func(v *loop.Value) bool { return v.Op == loop.Checked }) {
+		slices.ContainsFunc(n.Values(), func(v *loop.Value) bool { return v.Fault != nil }) {
 		return refuse("it checks its values")
 	}
 	// TMA is several times slower on the lines of a box that hang over an edge.

@@ -1,13 +1,34 @@
 package eval
 
 import (
+	"math"
+
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-func conv(op graph.Conv, pads []int64, dtype tensor.DType, x, weights *array, shape []int) *array {
-	taps, groups := tapOffsets(op, pads, x.shape[2:], weights.shape[2:], shape[2:]), int(op.Groups)
-	return multiplying(dtype, x, weights, shape, convIn[float32](taps, groups), convIn[float64](taps, groups), convIn[int64](taps, groups))
+func conv(op graph.Conv, pads []int64, dtype tensor.DType, x, weights, isReal *array, shape []int) *array {
+	w := windows{op, tapOffsets(op, pads, x.shape[2:], weights.shape[2:], shape[2:]), isReal}
+	return multiplying(dtype, x, weights, shape, convIn[float32](w), convIn[float64](w), convIn[int64](w))
+}
+
+// windows says which terms each result of a convolution has.
+type windows struct {
+	graph.Conv
+	taps   [][]int
+	isReal *array // for each weight
+}
+
+// sumOfTerms multiplies a position's patch by the filter that starts at weight first, without the
+// zeros that only pad either.
+func sumOfTerms[T factor](w windows, position, first int, filter, patch []T) (sum T) {
+	offsets, isReal := w.taps[position], elements[uint8](w.isReal)
+	for k, x := range patch {
+		if isReal[w.isReal.offsetOf(first+k)] != 0 && (!w.Transposed || offsets[k%len(offsets)] != outside) {
+			sum += x * filter[k]
+		}
+	}
+	return sum
 }
 
 // outside marks a tap that reads no element.
@@ -46,7 +67,8 @@ func tapOffsets(op graph.Conv, pads []int64, input, kernel, output []int) [][]in
 }
 
 // convIn multiplies each group's weights by the input patches of a tile of positions at a time.
-func convIn[T factor](taps [][]int, groups int) func(result, x, weights *array) {
+func convIn[T factor](w windows) func(result, x, weights *array) {
+	taps, groups, padded := w.taps, int(w.Groups), w.Transposed || w.Real != nil
 	return func(result, x, weights *array) {
 		src, filters, dst := elements[T](x), elements[T](forBLAS(weights, result.dtype)), elements[T](result)
 		channels, plane := weights.shape[1], product(x.shape[2:])
@@ -64,6 +86,12 @@ func convIn[T factor](taps [][]int, groups int) func(result, x, weights *array) 
 					}
 				}
 				dots(m, n, k, filters[slab%groups*m*k:], patches, dst[slab*m*positions+first:], positions)
+				for i := 0; padded && i < m*n; i++ {
+					filter, position := (slab%groups*m+i/n)*k, first+i%n
+					if sum := &dst[(slab*m+i/n)*positions+position]; math.IsNaN(float64(*sum)) {
+						*sum = sumOfTerms(w, position, filter, filters[filter:], patches[i%n*k:][:k])
+					}
+				}
 			}
 		})
 	}

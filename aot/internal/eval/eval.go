@@ -168,6 +168,9 @@ func (e *evaluator) compute(n *graph.Node, args []*array) *array {
 	case graph.Iota:
 		return e.grid(n.Shape).values(op.Value)
 	case graph.Map:
+		if n.DividesIntegers() && hasZero(args[1]) {
+			graph.Failf(graph.DivisionByZero)
+		}
 		return apply(op.Fn, n.DType, args...)
 	case graph.Reduce:
 		return reduce(op, n.DType, args[0], shape)
@@ -186,15 +189,20 @@ func (e *evaluator) compute(n *graph.Node, args []*array) *array {
 	case graph.MatMul:
 		return matmul(n.DType, args[0], args[1], shape)
 	case graph.Conv:
-		return conv(op, sym.EvalAll(op.Pads, e.dims), n.DType, args[0], args[1], shape)
+		return conv(op, sym.EvalAll(op.Pads, e.dims), n.DType, args[0], args[1], e.grid(n.Args[1].Shape).holds(op.Real), shape)
 	case graph.Call, graph.Result:
 		graph.Failf("a user's kernel cannot be evaluated on the host")
 	case graph.Assert:
-		if slices.Contains(elements[uint8](args[0].dense(tensor.Bool)), 0) {
+		if hasZero(args[0]) {
 			graph.Failf("%s", op.Message)
 		}
 		return splat(graph.Int(tensor.Bool, 1), nil)
 	}
 	graph.Failf("cannot evaluate %T", n.Op)
 	return nil
+}
+
+func hasZero(a *array) bool {
+	// A cast keeps one element of each broadcast axis, and the data is just those.
+	return slices.Contains(elements[uint8](apply(graph.Cast, tensor.Bool, a)), 0)
 }

@@ -68,8 +68,8 @@ var nan, inf = math.NaN(), math.Inf(1)
 func TestScalarRules(t *testing.T) {
 	b := newBuilder()
 	expect(t, b.Map(graph.Add, b.list(i8, 127, -128), b.list(i8, 1, -1)), -128, 127)
-	expect(t, b.Map(graph.Div, b.list(i8, -7, 7), b.list(i8, 2, 0)), -3, 0)
-	expect(t, b.Map(graph.Rem, b.list(i8, -7, 7), b.list(i8, 2, 0)), -1, 0)
+	expect(t, b.Map(graph.Div, b.list(i8, -7, 7), b.list(i8, 2, -1)), -3, -7)
+	expect(t, b.Map(graph.Rem, b.list(i8, -7, 7), b.list(i8, 2, -4)), -1, 3)
 	expect(t, b.Map(graph.Pow, b.list(i64, 2, -1, 3), b.list(i64, -1, -3, 4)), 0, -1, 81)
 	expect(t, b.Map(graph.Shl, b.list(tensor.Uint8, 3, 1), b.list(tensor.Uint8, 7, 8)), 128, 0)
 	expect(t, b.Map(graph.Max, b.list(f32, nan, 1), b.list(f32, inf, nan)), nan, nan)
@@ -79,6 +79,29 @@ func TestScalarRules(t *testing.T) {
 	expect(t, b.Cast(b.list(f32, nan, -1.9, 300, inf), i8), 0, -1, 44, -1)
 	expect(t, b.Cast(b.list(f32, nan, 0, .1), tensor.Bool), 1, 0, 1)
 	expect(t, b.Cast(b.list(tensor.Float64, 1+0x1p-11+0x1p-40, 1e6), f16), 1+0x1p-10, inf) // rounded once
+}
+
+func TestDividingAnIntegerByZeroFails(t *testing.T) {
+	b := newBuilder()
+	for _, fn := range []graph.Fn{graph.Div, graph.Rem} {
+		if _, err := Constant(b.Map(fn, b.list(i8, 1, 1), b.list(i8, 2, 0))); err == nil || err.Error() != graph.DivisionByZero {
+			t.Errorf("%s: got %v", fn, err)
+		}
+	}
+}
+
+func TestPaddingIsNoTermOfAConvolution(t *testing.T) {
+	b := newBuilder()
+	signal := func(values ...float64) *graph.Node {
+		return b.Reshape(b.list(f32, values...), sym.Consts(1, 1, int64(len(values))))
+	}
+	op := graph.Conv{Strides: []int64{1}, Dilations: []int64{1}, Pads: sym.Consts(0), Groups: 1}
+	x, weights := signal(1, inf, 3), signal(2, 0)
+	expect(t, b.Conv(x, weights, op, sym.Consts(2)), nan, inf)
+	op.Real = []sym.Expr{graph.Coords(weights.Shape)[2].Scale(-1)}
+	expect(t, b.Conv(x, weights, op, sym.Consts(2)), 2, inf)
+	op.Real, op.Transposed, op.Strides = nil, true, []int64{2}
+	expect(t, b.Conv(signal(1, -1), signal(inf, 2), op, sym.Consts(4)), inf, 2, -inf, -2)
 }
 
 func TestOnlyACastRoundsHalves(t *testing.T) {

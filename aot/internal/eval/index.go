@@ -46,6 +46,15 @@ func (g grid) values(e sym.Expr) *array {
 	return compute(e.Subst(g.fix))
 }
 
+// holds returns whether no slack is negative, at every position.
+func (g grid) holds(slacks []sym.Expr) *array {
+	least := g.constant(0)
+	for _, slack := range slacks {
+		least = apply(graph.Min, tensor.Int64, least, g.values(slack))
+	}
+	return apply(graph.LessEqual, tensor.Bool, g.constant(0), least)
+}
+
 var arithmetic = map[sym.Op]graph.Fn{
 	sym.OpAdd: graph.Add, sym.OpSub: graph.Sub, sym.OpMul: graph.Mul, sym.OpMin: graph.Min, sym.OpMax: graph.Max,
 }

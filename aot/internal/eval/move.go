@@ -22,11 +22,7 @@ func view(op graph.View, x *array, g grid) *array {
 		}
 		return take(x, g.values(offset))
 	}
-	slack := g.values(op.Mask[0])
-	for _, mask := range op.Mask[1:] {
-		slack = apply(graph.Min, tensor.Int64, slack, g.values(mask))
-	}
-	inside := apply(graph.LessEqual, tensor.Bool, g.constant(0), slack)
+	inside := g.holds(op.Mask)
 	read := take(x, apply(graph.Select, tensor.Int64, inside, g.values(offset), g.constant(0)))
 	return apply(graph.Select, x.dtype, inside, read, splat(op.Fill, g.shape))
 }

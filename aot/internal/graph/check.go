@@ -44,11 +44,20 @@ func (n *Node) check() error {
 		}
 		return fmt.Errorf("%s cannot make shape %v from %v", describe(n.Op), n.Shape, shapes)
 	}
-	coords := Coords(n.Shape)
-	for _, e := range n.exprs() {
+	if conv, ok := n.Op.(Conv); ok {
+		if err := checkCoords(conv.Real, n.Args[1].Shape); err != nil {
+			return err
+		}
+	}
+	return checkCoords(n.exprs(), n.Shape)
+}
+
+func checkCoords(exprs []sym.Expr, shape Shape) error {
+	coords := Coords(shape)
+	for _, e := range exprs {
 		for _, v := range e.Vars() {
 			if op, _, _ := v.Decompose(); op == sym.OpIndex && !slices.Contains(coords, v) {
-				return fmt.Errorf("%v is not a coordinate of shape %v", v, n.Shape)
+				return fmt.Errorf("%v is not a coordinate of shape %v", v, shape)
 			}
 		}
 	}

@@ -138,7 +138,7 @@ func (b *Builder) Scatter(fn Fn, data, updates *Node, coords ...*Node) *Node {
 	for _, coord := range coords {
 		args = append(args, b.Expand(coord, updates.Shape))
 	}
-	return b.Node(Scatter{fn}, data.DType, data.Shape, args...)
+	return b.Node(Scatter{Fn: fn}, data.DType, data.Shape, args...)
 }
 
 // Sort returns the positions of the first count elements along axis, in sorted order.

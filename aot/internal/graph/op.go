@@ -58,7 +58,11 @@ type (
 
 	// Scatter is Args[0] with the elements of Args[1] combined in by Fn (Replace, Add, Mul, Min
 	// or Max) at the coordinates in Args[2:], which have Args[1]'s shape and Gather's rules.
-	Scatter struct{ Fn Fn }
+	// Of several replacements of one element, the last in row-major order wins.
+	Scatter struct {
+		Fn       Fn
+		Distinct bool // it is proved that no element is reached twice
+	}
 
 	// Sort gives the int64 positions of the smallest (or largest) elements along Axis, in order,
 	// as many as its own shape has there. Ties go to the lower position. NaN is the largest value.
@@ -72,12 +76,15 @@ type (
 
 	// Conv convolves [n, c, spatial...] with [out, c/Groups, kernel...]. Tap k of output o reads
 	// the input at o·stride + k·dilation - pad or, if Transposed, at (o + pad - k·dilation) / stride
-	// where that is whole. The input is 0 outside its bounds.
+	// where that is whole. The input is 0 outside its bounds; if Transposed, such a tap is no term at all.
 	Conv struct {
 		Strides, Dilations []int64
 		Pads               []sym.Expr // before each spatial axis
 		Groups             int64
 		Transposed         bool
+		// Real has conditions over the Coords of the weights. Where one is negative, the weight is
+		// a 0 that only pads, and is no term of the sum even if the input is NaN or infinite.
+		Real []sym.Expr
 	}
 
 	// Assert fails the run unless every element of its bool argument is true. It is true, of rank 0.
@@ -112,6 +119,9 @@ func IsMap(n *Node, fn Fn) bool {
 	m, ok := n.Op.(Map)
 	return ok && m.Fn == fn
 }
+
+// DividesIntegers reports whether n fails the run where its second argument is 0.
+func (n *Node) DividesIntegers() bool { return (IsMap(n, Div) || IsMap(n, Rem)) && !n.DType.IsFloat() }
 
 // IsDepthwise reports whether n is a convolution that is too thin for a matrix product: each of
 // its groups has a single output channel, or a single input channel and few output ones.

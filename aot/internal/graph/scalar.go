@@ -51,8 +51,8 @@ const (
 	Add       Fn = "add"
 	Sub       Fn = "sub"
 	Mul       Fn = "mul"
-	Div       Fn = "div" // integers truncate, and x / 0 is 0
-	Rem       Fn = "rem" // takes the dividend's sign; for integers, x rem 0 is 0
+	Div       Fn = "div" // integers truncate, and a divisor of 0 fails the run, as in Rem
+	Rem       Fn = "rem" // takes the dividend's sign
 	Pow       Fn = "pow" // for integers, a negative exponent gives 0 unless the base is ±1
 	Min       Fn = "min" // NaN wins, as in Max
 	Max       Fn = "max"
@@ -68,6 +68,9 @@ const (
 
 	Select Fn = "select" // (condition, if true, if false)
 )
+
+// DivisionByZero is the message of a run that divides an integer by 0.
+const DivisionByZero = "an integer is divided by 0"
 
 // IsPredicate reports whether fn gives a bool whatever its operands are.
 func (fn Fn) IsPredicate() bool { return fn == IsNaN || fn == Equal || fn == Less || fn == LessEqual }

@@ -59,11 +59,16 @@ func (b *Builder) Reindex(x *Node, shape Shape, index func(i []sym.Expr) []sym.E
 
 // Padded is Reindex that gives fill wherever index leaves x's bounds.
 func (b *Builder) Padded(x *Node, shape Shape, fill Scalar, index func(i []sym.Expr) []sym.Expr) *Node {
-	view := View{Index: index(Coords(shape)), Fill: fill}
-	for axis, i := range view.Index {
-		view.Mask = append(view.Mask, i, x.Shape[axis].Sub(i).Offset(-1))
+	at := index(Coords(shape))
+	return b.View(x, shape, View{at, Inside(x.Shape, at), fill})
+}
+
+// Inside returns slacks, none of which is negative just where index lies within shape.
+func Inside(shape Shape, index []sym.Expr) (slacks []sym.Expr) {
+	for axis, i := range index {
+		slacks = append(slacks, i, shape[axis].Sub(i).Offset(-1))
 	}
-	return b.View(x, shape, view)
+	return slices.DeleteFunc(slacks, sym.Expr.NonNegative)
 }
 
 // Reshape gives x's elements, in row-major order, another shape.

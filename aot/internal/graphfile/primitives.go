@@ -20,13 +20,13 @@ var primitives = []primitive{
 	define("view", func(op *graph.View) fields { return fields{"index": &op.Index, "mask": &op.Mask, "fill": &op.Fill} }),
 	define("concat", func(op *graph.Concat) fields { return fields{"axis": &op.Axis} }),
 	define("gather", func(*graph.Gather) fields { return nil }),
-	define("scatter", func(op *graph.Scatter) fields { return fields{"fn": &op.Fn} }),
+	define("scatter", func(op *graph.Scatter) fields { return fields{"fn": &op.Fn, "distinct": &op.Distinct} }),
 	define("sort", func(op *graph.Sort) fields { return fields{"axis": &op.Axis, "descending": &op.Descending} }),
 	define("matmul", func(*graph.MatMul) fields { return nil }),
 	define("conv", func(op *graph.Conv) fields {
 		return fields{
 			"strides": &op.Strides, "dilations": &op.Dilations, "pads": &op.Pads,
-			"groups": &op.Groups, "transposed": &op.Transposed,
+			"groups": &op.Groups, "transposed": &op.Transposed, "real": &op.Real,
 		}
 	}),
 	define("assert", func(op *graph.Assert) fields { return fields{"message": &op.Message} }),

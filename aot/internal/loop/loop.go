@@ -92,7 +92,10 @@ type Nest struct {
 	Origins  []int
 
 	// Paired gives each point of a Contraction two neighbouring results. Its operands keep their n.
-	Paired     bool
+	Paired bool
+	// Terms holds where a product of a Contraction's operands counts. Elsewhere one of them is 0.
+	Terms Mask
+
 	Window     Window   // of a Reduction that has one
 	Descending bool     // of a Sort
 	Feature    sym.Expr // the index variable that an Attention's Q and K share

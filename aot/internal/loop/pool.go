@@ -118,6 +118,14 @@ func (p *Pool) Coordinate(v *Value, limit sym.Expr, mask Mask, fault *Fault) (co
 	return check.Var, check
 }
 
+// Divisor returns the integer v, checked at run time unless it is proved not to be 0.
+func (p *Pool) Divisor(v *Value, mask Mask, fault *Fault) *Value {
+	if lo, hi := v.bounds(); lo > 0 || hi < 0 || mask.Never() {
+		return v
+	}
+	return p.make(recipe{Op: Divisor, DType: v.DType, Mask: mask, Fault: fault, operands: [3]*Value{v}})
+}
+
 // Apply returns fn of operands.
 func (p *Pool) Apply(fn graph.Fn, dtype tensor.DType, operands ...*Value) *Value {
 	if v := p.fold(fn, operands); v != nil {
@@ -126,6 +134,11 @@ func (p *Pool) Apply(fn graph.Fn, dtype tensor.DType, operands ...*Value) *Value
 	r := recipe{Op: Apply, DType: dtype, Fn: fn}
 	copy(r.operands[:], operands)
 	return p.make(r)
+}
+
+// Term returns x times y where counts holds, and 0 elsewhere.
+func (p *Pool) Term(x, y *Value, counts Mask) *Value {
+	return p.Apply(graph.Select, x.DType, p.Holds(counts), p.Apply(graph.Mul, x.DType, x, y), p.Const(graph.Int(x.DType, 0)))
 }
 
 // fold keeps what is known about positions in the form of expressions, where it can be proved with.
@@ -181,4 +194,27 @@ func (v *Value) asIndex() (sym.Expr, bool) {
 	}
 	lo, hi := e.Bounds()
 	return e, lo >= math.MinInt32 && hi <= math.MaxInt32
+}
+
+// bounds returns limits of the integer v that are plain to see.
+func (v *Value) bounds() (lo, hi float64) {
+	least, most := graph.Max.Identity(v.DType).Float(), graph.Min.Identity(v.DType).Float()
+	switch {
+	case v.Op == Const:
+		return v.Const.Float(), v.Const.Float()
+	case v.Op == Index:
+		lo, hi := v.Index.Bounds()
+		return float64(lo), float64(hi)
+	case v.Is(graph.Cast) && v.Args[0].Op == Index:
+		if lo, hi := v.Args[0].bounds(); lo >= least && hi <= most {
+			return lo, hi
+		}
+	case v.Is(graph.Max):
+		for _, operand := range v.Operands() {
+			if operand.Op == Const {
+				least = max(least, operand.Const.Float())
+			}
+		}
+	}
+	return least, most
 }

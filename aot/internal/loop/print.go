@@ -53,6 +53,9 @@ func (n *Nest) String() string {
 	for _, operand := range n.Operands {
 		fmt.Fprintf(&out, "    operand %%%d\n", ids[operand])
 	}
+	if !n.Terms.Always() {
+		fmt.Fprintf(&out, "    terms count%s\n", n.Terms.describe())
+	}
 	for _, s := range n.Stores {
 		if s.Buffer == nil {
 			fmt.Fprintf(&out, "    assert %%%d\n", ids[s.Value])
@@ -75,6 +78,8 @@ func (v *Value) describe() string {
 		return fmt.Sprintf("%q[%v]", v.Buffer.Name, v.Index)
 	case Checked:
 		return fmt.Sprintf("%v, checked below %v:", v.Var, v.Index)
+	case Divisor:
+		return "checked not to be 0:"
 	case Reduce:
 		return "reduce " + string(v.Fn)
 	case Result:

@@ -74,6 +74,8 @@ func (r *Rewriter) rewrite(v *Value) *Value {
 			return p.Index(coordinate)
 		}
 		return check
+	case Divisor:
+		return p.Divisor(args[0], mask, v.Fault)
 	case Reduce:
 		return p.Reduce(v.Fn, args[0], index)
 	case Result:

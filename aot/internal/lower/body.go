@@ -80,6 +80,9 @@ func (b *body) compute(n *graph.Node, index []sym.Expr, mask loop.Mask) *loop.Va
 	if fn == graph.Cast && n.Args[0].DType == n.DType {
 		return operands[0]
 	}
+	if n.DividesIntegers() {
+		operands[1] = b.Pool.Divisor(operands[1], mask, b.fault(plan.Fault_ASSERTION, n, graph.DivisionByZero))
+	}
 	return b.Pool.Apply(fn, n.DType, operands...)
 }
 

@@ -11,8 +11,14 @@ import (
 // A product says how a node is a batch of matrix products.
 type product struct {
 	batch, m, n, k sym.Expr // extents
-	// at returns the index of a result, and the two factors of its k-th term.
-	at func(batch, m, n, k sym.Expr) (index []sym.Expr, a, b *loop.Value)
+	// at returns the index of a result, and its k-th term.
+	at func(batch, m, n, k sym.Expr) ([]sym.Expr, term)
+}
+
+// A term is the product of x and y where counts holds. Elsewhere it is 0, and so is one of them.
+type term struct {
+	x, y   *loop.Value
+	counts loop.Mask
 }
 
 func (b *body) contract(node *graph.Node, buffer *loop.Buffer, p product) {
@@ -22,8 +28,10 @@ func (b *body) contract(node *graph.Node, buffer *loop.Buffer, p product) {
 	}
 	axes := []sym.Expr{sym.Index("batch", p.batch), sym.Index("m", p.m), sym.Index("n", p.n)}
 	b.add(loop.Nest{Kind: loop.Contraction, Axes: axes, Inner: sym.Index("k", p.k)}, func(nest *loop.Nest) loop.Store {
-		index, x, y := p.at(axes[0], axes[1], axes[2], nest.Inner)
-		nest.Operands = []*loop.Value{x, y}
+		index, t := p.at(axes[0], axes[1], axes[2], nest.Inner)
+		if nest.Operands = []*loop.Value{t.x, t.y}; node.DType.IsFloat() {
+			nest.Terms = t.counts
+		}
 		return b.store(node, buffer, node.Address(index), b.Pool.Result(node.DType, loop.Position(axes)))
 	})
 }
@@ -33,9 +41,9 @@ func (b *body) matMul(node *graph.Node, buffer *loop.Buffer) {
 	batches := node.Shape[:rank-2]
 	b.contract(node, buffer, product{
 		sym.Product(batches...), node.Shape[rank-2], node.Shape[rank-1], x.Shape[rank-1],
-		func(batch, m, n, k sym.Expr) ([]sym.Expr, *loop.Value, *loop.Value) {
+		func(batch, m, n, k sym.Expr) ([]sym.Expr, term) {
 			index := func(row, col sym.Expr) []sym.Expr { return append(sym.Unravel(batch, batches), row, col) }
-			return index(m, n), b.read(x, index(m, k), loop.Mask{}), b.read(y, index(k, n), loop.Mask{})
+			return index(m, n), term{x: b.read(x, index(m, k), loop.Mask{}), y: b.read(y, index(k, n), loop.Mask{})}
 		},
 	})
 }
@@ -47,18 +55,17 @@ func (b *body) conv(node *graph.Node, op graph.Conv, buffer *loop.Buffer) {
 	depth, perGroup := sym.Product(weights.Shape[1:]...), node.Shape[1].Div(sym.Const(op.Groups))
 	if node.IsDepthwise() {
 		b.fold(node, buffer, graph.Add, depth, windowOf(node), func(index []sym.Expr, k sym.Expr) *loop.Value {
-			x, w := b.convTerm(node, op, index, index[1].Div(perGroup), k)
-			return b.Pool.Apply(graph.Mul, node.DType, x, w)
+			t := b.convTerm(node, op, index, index[1].Div(perGroup), k)
+			return b.Pool.Term(t.x, t.y, t.counts)
 		})
 		return
 	}
 	pixels := graph.With(node.Shape, 1, sym.One)
 	b.contract(node, buffer, product{
 		sym.Const(op.Groups), sym.Product(pixels...), perGroup, depth,
-		func(group, m, n, k sym.Expr) ([]sym.Expr, *loop.Value, *loop.Value) {
+		func(group, m, n, k sym.Expr) ([]sym.Expr, term) {
 			index := graph.With(sym.Unravel(m, pixels), 1, group.Mul(perGroup).Add(n))
-			x, w := b.convTerm(node, op, index, group, k)
-			return index, x, w
+			return index, b.convTerm(node, op, index, group, k)
 		},
 	})
 }
@@ -74,8 +81,8 @@ func windowOf(node *graph.Node) loop.Window {
 	return loop.Window{Lines: lines, Pixels: node.Shape[last], Channels: node.Shape[1], Taps: taps}
 }
 
-// convTerm returns the factors of the k-th term of the result at index.
-func (b *body) convTerm(node *graph.Node, op graph.Conv, index []sym.Expr, group, k sym.Expr) (x, w *loop.Value) {
+// convTerm returns the k-th term of the result at index.
+func (b *body) convTerm(node *graph.Node, op graph.Conv, index []sym.Expr, group, k sym.Expr) term {
 	input, weights := node.Args[0], node.Args[1]
 	spatial, channels := node.Rank()-2, weights.Shape[1]
 	digits := sym.Unravel(k, append(slices.Clone(weights.Shape[2:]), channels))
@@ -92,5 +99,10 @@ func (b *body) convTerm(node *graph.Node, op graph.Conv, index []sym.Expr, group
 		at, slacks = append(at, i), append(slacks, i, input.Shape[2+axis].Sub(i).Offset(-1))
 	}
 	zero := b.Pool.Const(graph.Int(node.DType, 0))
-	return b.readOr(zero, input, at, loop.Mask{}, slacks), b.read(weights, append([]sym.Expr{index[1], channel}, taps...), loop.Mask{})
+	weight := append([]sym.Expr{index[1], channel}, taps...)
+	counts := loop.Mask{}.And(sym.SubstAll(op.Real, graph.At(weights.Shape, weight))...)
+	if op.Transposed {
+		counts = counts.And(slacks...)
+	}
+	return term{b.readOr(zero, input, at, loop.Mask{}, slacks), b.read(weights, weight, loop.Mask{}), counts}
 }

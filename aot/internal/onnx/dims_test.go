@@ -3,6 +3,7 @@ package onnx
 import (
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
@@ -112,6 +113,24 @@ func TestFormulasAgreeWithArithmetic(t *testing.T) {
 				expect(t, g, tensors{"x": counting(n)}, tensor.New(f32, test.want(n)+10))
 			}
 		})
+	}
+}
+
+func TestResizeMultipliesInFloat32(t *testing.T) {
+	for _, scale := range []float32{0.53, 0.7, 1.0 / 3, 1.3, 2.1, 0.5, math.Pi} {
+		for _, sizes := range []Dim{{0, 100, 20_000}, {100, 100, 100}} {
+			m := onnxtest.New(20)
+			x := m.Input("x", f32, "n")
+			m.Output("y", m.Op("Resize", x, "", m.Weight("scale", row(float64(scale)))))
+			g := mustImport(t, m.Save(t), Options{Dims: ranges{"n": sizes}})
+			for n := max(sizes.Min, 1); n <= sizes.Max; n++ {
+				env := g.Bind([]int64{n})
+				refused := slices.ContainsFunc(g.Guards, func(guard graph.Guard) bool { return guard.Slack.Eval(env) < 0 })
+				if got, want := g.Outputs[0].Node.Shape[0].Eval(env), int64(float32(n)*scale); got != want || refused {
+					t.Fatalf("%v of %d is %d, want %d; refused: %t", scale, n, got, want, refused)
+				}
+			}
+		}
 	}
 }
 

@@ -82,25 +82,8 @@ func gatherND(c *call) *graph.Node {
 	return c.read(data, shape, coords)
 }
 
-func (c *call) scatter(data, updates *graph.Node, coords []*graph.Node) *graph.Node {
-	fn := graph.Fn(c.choice("reduction", "none", "add", "mul", "min", "max"))
-	if fn == "none" {
-		fn = graph.Replace
-	}
-	return c.Scatter(fn, data, updates, coords...)
-}
-
-func scatterElements(c *call) *graph.Node {
-	data, indices := c.in(0), c.in(1)
-	return c.scatter(data, c.Conform(c.in(2), indices.Shape), c.elementCoords(data, indices, c.axis(data, 0)))
-}
-
-func scatterND(c *call) *graph.Node {
-	shape, coords := c.tupleCoords(c.in(0), c.ranked(1, 1, maxRank), 0)
-	return c.scatter(c.in(0), c.Conform(c.in(2), shape), coords)
-}
-
 func oneHot(c *call) *graph.Node {
+	c.inputs[1] = c.Cast(c.in(1), tensor.Int64) // A depth may be a fraction.
 	indices, depth, values := c.Cast(c.in(0), tensor.Int64), c.scalar(1), c.Reshape(c.in(2), sym.Consts(2))
 	axis := axis(c.int("axis", -1), indices.Rank()+1)
 	if c.opset >= 11 {

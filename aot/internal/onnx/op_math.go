@@ -27,7 +27,23 @@ func arithmetic(fn graph.Fn) definition {
 		if (fn == graph.Mul || fn == graph.Div) && !x.IsConstant() {
 			y = c.literal(y)
 		}
+		if fn == graph.Div {
+			c.checkDivisor(x, y)
+		}
 		return c.Map(fn, x, y)
+	}
+}
+
+// checkDivisor refuses a division of constant integers by 0, which no run would get to report.
+func (c *call) checkDivisor(x, y *graph.Node) {
+	if !isInteger(y.DType) || !x.IsConstant() || !y.IsConstant() || x.Size().IsZero() {
+		return
+	}
+	divisors, err := c.symbolic.peek(y)
+	for i := 0; err == nil && i < divisors.Len(); i++ {
+		if divisors.Int(i) == 0 {
+			graph.Failf(graph.DivisionByZero)
+		}
 	}
 }
 
@@ -75,16 +91,35 @@ func pow(c *call) *graph.Node {
 	switch {
 	case x.DType == y.DType:
 		return in(x.DType)
-	case x.DType.IsFloat():
+	case x.DType.IsFloat() && y.DType == tensor.Float64:
+		return in(y.DType)
+	case x.DType.IsFloat() && y.DType.IsFloat():
 		return in(graph.Arithmetic(x.DType))
+	case x.DType.IsFloat():
+		return c.withSignOfPower(in(graph.Arithmetic(x.DType)), x, y)
 	case y.DType.IsFloat():
 		// A float power that is a hair short would truncate to the integer below.
-		return c.where(c.Map(graph.Equal, c.Map(graph.Floor, y), y), in(tensor.Int64), in(tensor.Float64))
+		isInt64 := c.Map(graph.And, c.Map(graph.Equal, c.Map(graph.Floor, y), y), c.less(c.Map(graph.Abs, y), c.like(y, 1<<63)))
+		return c.where(isInt64, in(tensor.Int64), in(tensor.Float64))
+	case y.DType == tensor.Uint64:
+		return in(y.DType)
 	}
 	return in(tensor.Int64)
 }
 
+// withSignOfPower mends a power of x that was computed with the integer n as a float, which makes
+// a large odd number even.
+func (c *call) withSignOfPower(power, x, n *graph.Node) *graph.Node {
+	if splat, ok := n.Op.(graph.Splat); n.DType.Size() <= 2 || (ok && math.Abs(splat.Value.Float()) <= 1<<24) {
+		return power
+	}
+	odd := c.Cast(c.Map(graph.And, n, c.like(n, 1)), tensor.Bool)
+	negative := c.less(c.Map(graph.Min, x, c.reciprocal(x)), c.like(x, 0)) // as -0 is
+	return c.where(c.Map(graph.And, odd, negative), c.Map(graph.Neg, c.Map(graph.Abs, power)), power)
+}
+
 func mod(c *call) *graph.Node {
+	c.checkDivisor(c.in(0), c.in(1))
 	if c.flag("fmod") {
 		return c.Map(graph.Rem, c.in(0), c.in(1))
 	}

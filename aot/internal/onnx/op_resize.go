@@ -70,9 +70,10 @@ func (c *call) stretches(x *graph.Node) []stretch {
 		for k, scale := range needLength("scales", c.scales(), len(all)) {
 			c.Require(scale.num.Offset(-1), "scales must be positive")
 			length := whole(all[k].from).mul(scale)
-			all[k].scale, all[k].to = scale, length.floor()
-			if c.transformation() == "align_corners" && length.den != sym.One {
-				c.Require(length.num.Mod(length.den).Scale(-1), "align_corners needs a whole length, but %v times %v/%v is not one, "+
+			all[k].scale, all[k].to = scale, c.scaledLength(all[k].from, scale)
+			if c.transformation() == "align_corners" {
+				slack := sym.Min(length.num.Mod(length.den).Scale(-1), all[k].to.Sub(length.floor()))
+				c.Require(slack, "align_corners needs a whole length, but %v times %v/%v is not one in float32, "+
 					"and versions of ONNX disagree on the result; give sizes instead of scales", all[k].from, scale.num, scale.den)
 			}
 		}
@@ -190,18 +191,23 @@ func (c *call) interpolate(x *graph.Node, s stretch, cubic bool) *graph.Node {
 		reach, taps := whole(sym.Const(radius)).div(squeeze).ceil(), x.Rank()
 		shape = c.checked(append(shape, reach.Scale(2)))
 		value, weight := c.weighted(x, s, shape, graph.Coords(shape)[taps].Sub(reach).Offset(1), squeeze, cubic)
-		weight = c.Cast(c.div(weight, c.sum(weight, taps)), x.DType)
-		return c.drop(c.sum(c.mul(value, weight), taps), taps)
+		return c.drop(c.sum(c.weigh(value, c.div(weight, c.sum(weight, taps))), taps), taps)
 	}
 	var sum, total *graph.Node
 	for tap := 1 - radius; tap <= radius; tap++ {
 		value, weight := c.weighted(x, s, shape, sym.Const(tap), whole(sym.One), cubic)
-		sum, total = c.addOptional(c.mul(value, c.Cast(weight, x.DType)), sum), c.addOptional(weight, total)
+		sum, total = c.addOptional(c.weigh(value, weight), sum), c.addOptional(weight, total)
 	}
 	if c.flag("exclude_outside") {
 		return c.div(sum, c.Cast(total, x.DType))
 	}
 	return sum
+}
+
+// weigh returns a tap's term. One of weight 0 is outside the filter, so not even a NaN there counts.
+func (c *call) weigh(value, weight *graph.Node) *graph.Node {
+	weight = c.Expand(c.Cast(weight, value.DType), value.Shape)
+	return c.where(c.Map(graph.Equal, weight, c.like(weight, 0)), c.like(value, 0), c.mul(value, weight))
 }
 
 // weighted returns the input element that lies tap places after each source position's floor, and

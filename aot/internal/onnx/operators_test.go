@@ -39,7 +39,7 @@ func signal(values ...float64) *tensor.Tensor {
 	return floats(shape(1, 1, int64(len(values))), values...)
 }
 
-var ln3 = math.Log(3)
+var ln3, inf = math.Log(3), math.Inf(1)
 
 // The expected values follow from each operator's specification.
 var examples = []example{
@@ -51,6 +51,9 @@ var examples = []example{
 	{"attributes", 6, "Clip", row(-2, 0, 2), nil, attrs{"min": -1.0, "max": 1.0}, 0, row(-1, 0, 1)},
 	{"only a maximum", 13, "Clip", row(-2, 2), inputs(nil, floats(nil, 1)), nil, 0, row(-2, 1)},
 	{"sign of the divisor", 13, "Mod", list(-7, 7, 6), inputs(list(3, -3, -3)), nil, 0, list(2, -2, 0)},
+	{"large odd exponent", 15, "Pow", row(-1, -1, -2, math.Copysign(0, -1), 1), inputs(list(1<<24+1, 1<<40, 1<<40+1, -1<<30-1, 1<<24+1)), nil, 0, row(-1, 1, -inf, -inf, 1)},
+	{"float64 exponent", 15, "Pow", row(-1), inputs(onnxtest.Tensor(tensor.Float64, nil, 1<<24+1)), nil, 0, row(-1)},
+	{"exponent beyond int64", 15, "Pow", list(-1, -1), inputs(row(1e30, 3)), nil, 0, list(1, -1)},
 	{"integer base", 15, "Pow", list(5, 9), inputs(row(3, .5)), nil, 0, list(125, 3)},
 	{"large", 22, "Softplus", row(-200, 0, 200), nil, nil, 0, row(0, math.Ln2, 200)},
 	{"by channel", 6, "PRelu", floats(shape(1, 2, 1), -1, -1), inputs(row(.5, 2)), nil, 0, floats(shape(1, 2, 1), -.5, -2)},
@@ -75,6 +78,9 @@ var examples = []example{
 	{"batched", 13, "GatherND", counting(2, 2), inputs(integers(shape(2, 1), 1, 0)), attrs{"batch_dims": 1}, 0, row(1, 2)},
 	{"old name", 9, "Scatter", counting(3), inputs(list(2), row(9)), nil, 0, row(0, 1, 9)},
 	{"repeated", 18, "ScatterND", counting(2), inputs(integers(shape(2, 1), 1, 1), row(10, 20)), attrs{"reduction": "add"}, 0, row(0, 31)},
+	{"mean", 29, "ScatterND", row(1, 3e38, 5), inputs(integers(shape(3, 1), 0, 1, 0), row(2, 3e38, 6)), attrs{"reduction": "mean"}, 0, row(3, 3e38, 5)},
+	{"mean of integers", 29, "ScatterElements", list(-1, 1<<62, 5), inputs(list(0, 1, 2, 2), list(-2, 1<<62, 5, 7)), attrs{"reduction": "mean"}, 0, list(-2, 1<<62, 5)},
+	{"fractional depth", 11, "OneHot", list(-1), inputs(floats(nil, 3.7), row(5, 8)), nil, 0, floats(shape(1, 3), 5, 5, 8)},
 	{"negative", 11, "OneHot", list(-1), inputs(integers(nil, 3), row(5, 8)), nil, 0, floats(shape(1, 3), 5, 5, 8)},
 	{"attribute", 1, "TopK", row(1, 5, 3), nil, attrs{"k": 2}, 1, list(1, 2)},
 	{"last of a tie", 13, "ArgMax", row(5, 5, 1), nil, attrs{"select_last_index": 1}, 0, list(1)},
@@ -101,6 +107,7 @@ var examples = []example{
 	{"attribute", 7, "Upsample", row(1, 2), nil, attrs{"scales": []float32{2}}, 0, row(1, 1, 2, 2)},
 	{"asymmetric", 10, "Resize", row(0, 2), inputs(row(2)), attrs{"mode": "linear"}, 0, row(0, 1, 2, 2)},
 	{"half pixel", 13, "Resize", row(0, 4), inputs(nil, nil, list(4)), attrs{"mode": "linear"}, 0, row(0, 1, 3, 4)},
+	{"beside an infinity", 13, "Resize", row(0, 2, inf), inputs(nil, row(2)), attrs{"mode": "linear", "coordinate_transformation_mode": "asymmetric"}, 0, row(0, 1, 2, inf, inf, inf)},
 	{"antialias", 18, "Resize", row(0, 8, 16, 24), inputs(nil, row(.5)), attrs{"mode": "linear", "antialias": 1}, 0, row(5, 19)},
 	{"a scale that float32 rounds down", 13, "Resize", counting(10), inputs(nil, row(.7)), nil, 0, row(0, 2, 3, 4, 6, 7, 9)},
 	{"outside", 20, "GridSample", signal(2, 4), inputs(floats(shape(1, 3, 1), 0, 1, 9)), nil, 0, signal(3, 2, 0)},
@@ -160,6 +167,16 @@ func TestFaultyNodes(t *testing.T) {
 			_, err := Import(m.Save(t), Options{})
 			expectError(t, err, e.operator+` node "`+e.operator+`_1"`, e.name)
 		})
+	}
+}
+
+func TestConstantsDividedByZeroNameTheNode(t *testing.T) {
+	for _, operator := range []string{"Div", "Mod"} {
+		m := onnxtest.New(20)
+		node := m.Op(operator, m.Ints(4, 4), m.Ints(2, 0))
+		m.Output("y", m.Op("Reshape", m.Input("x", f32, 4), node))
+		_, err := Import(m.Save(t), Options{})
+		expectError(t, err, node, "divided by 0")
 	}
 }
 

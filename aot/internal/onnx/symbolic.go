@@ -109,11 +109,8 @@ func (s *symbolic) derive(n *graph.Node, index []sym.Expr) (ratio, bool) {
 			return applyFn(op.Fn, n.DType, operands)
 		}
 	case graph.Concat:
-		for _, part := range n.Args {
-			if sym.Within(index[op.Axis], part.Shape[op.Axis]) {
-				return s.element(part, index)
-			}
-			index = graph.With(index, op.Axis, index[op.Axis].Sub(part.Shape[op.Axis]))
+		if part, at := partAt(n, op, index); part != nil {
+			return s.element(part, at)
 		}
 	case graph.Gather:
 		if at, ok := s.position(n.Args[0].Shape, n.Args[1:], index); ok {
@@ -123,6 +120,17 @@ func (s *symbolic) derive(n *graph.Node, index []sym.Expr) (ratio, bool) {
 		return s.fold(op.Fn, n)
 	}
 	return ratio{}, false
+}
+
+// partAt returns the part of the concatenation n that provably holds index, or nil, and the index there.
+func partAt(n *graph.Node, op graph.Concat, index []sym.Expr) (*graph.Node, []sym.Expr) {
+	for _, part := range n.Args {
+		if sym.Within(index[op.Axis], part.Shape[op.Axis]) {
+			return part, index
+		}
+		index = graph.With(index, op.Axis, index[op.Axis].Sub(part.Shape[op.Axis]))
+	}
+	return nil, nil
 }
 
 func (s *symbolic) elements(nodes []*graph.Node, index []sym.Expr) (values []ratio, ok bool) {
@@ -163,11 +171,14 @@ func (s *symbolic) fold(fn graph.Fn, n *graph.Node) (ratio, bool) {
 	return result, true
 }
 
-// evaluate computes a constant node.
-func (s *symbolic) evaluate(n *graph.Node) (*tensor.Tensor, error) {
-	if t, ok := s.evaluated[n]; ok {
-		return t, nil
+func (s *symbolic) spend(steps float64) {
+	if s.steps += steps; s.steps > maxEvaluationSteps {
+		graph.Failf("computing shapes and attributes takes more than the limit of %d steps", maxEvaluationSteps)
 	}
+}
+
+// peek computes a constant node on whose value the graph will not depend, so refit may change it.
+func (s *symbolic) peek(n *graph.Node) (*tensor.Tensor, error) {
 	nodes := graph.Reachable(n)
 	for _, step := range nodes {
 		if largestSize(step.Shape) > maxEvaluated {
@@ -175,17 +186,23 @@ func (s *symbolic) evaluate(n *graph.Node) (*tensor.Tensor, error) {
 		}
 	}
 	cost := budget.Estimate(nodes, nil)
-	if s.steps += cost.Steps; s.steps > maxEvaluationSteps {
-		graph.Failf("computing shapes and attributes takes more than the limit of %d steps", maxEvaluationSteps)
-	}
+	s.spend(cost.Steps)
 	if err := budget.Memory.Check(cost.Memory, 0); err != nil {
 		return nil, fmt.Errorf("computing a shape or attribute %w", err)
 	}
-	s.outline.bake(n)
-	t, err := eval.Constant(n)
+	return eval.Constant(n)
+}
+
+// evaluate computes a constant node, which then cannot change.
+func (s *symbolic) evaluate(n *graph.Node) (*tensor.Tensor, error) {
+	if t, ok := s.evaluated[n]; ok {
+		return t, nil
+	}
+	t, err := s.peek(n)
 	if err != nil {
 		return nil, err
 	}
+	s.outline.bake(n)
 	if s.kept += t.Len(); s.kept > 2*maxEvaluated {
 		clear(s.evaluated)
 		s.kept = t.Len()

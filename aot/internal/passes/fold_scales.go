@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/aotpack/aotpack/aot/internal/eval"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/sym"
@@ -24,7 +25,7 @@ func foldScales(g *graph.Graph, p policy.Policy) {
 			n = b.Copy(old, args)
 		case (graph.IsMap(old, graph.Add) || graph.IsMap(old, graph.Mul)) && private[args[0]] && old.DType.IsFloat():
 			vector := constantAlong(b, args[1], 1)
-			if vector == nil {
+			if vector == nil || (graph.IsMap(old, graph.Mul) && hasInfinity(vector)) {
 				return nil
 			}
 			if n = foldIntoConv(b, old.Op.(graph.Map).Fn, args[0], vector); graph.IsMap(old, graph.Mul) {
@@ -83,6 +84,20 @@ func constantAlong(b *graph.Builder, n *graph.Node, axis int) *graph.Node {
 	return b.Reindex(n, n.Shape[axis:axis+1], func(i []sym.Expr) []sym.Expr {
 		return graph.With(make([]sym.Expr, n.Rank()), axis, i[0])
 	})
+}
+
+// hasInfinity reports whether a constant has a factor that would turn terms of both signs into NaN.
+func hasInfinity(vector *graph.Node) bool {
+	values, err := eval.Constant(vector)
+	if err != nil {
+		graph.Failf("%v", err)
+	}
+	for i := range values.Len() {
+		if math.IsInf(values.Float(i), 0) {
+			return true
+		}
+	}
+	return false
 }
 
 // foldIntoConv returns fn(n, vector) as a convolution plus at most a bias, which is what n is.

@@ -15,6 +15,7 @@ var table = []struct {
 	run  func(*graph.Graph, policy.Policy)
 }{
 	{policy.Simplify, simplify},
+	{"order-scatters", orderScatters},
 	{policy.FoldScales, foldScales},
 	{policy.MergeMatMuls, mergeMatMuls},
 	{policy.Float8MatMuls, float8MatMuls},

@@ -9,7 +9,8 @@ import (
 )
 
 // reshapeConvs mends convolutions whose channels do not fill the vectors that tensor cores are fed
-// with, such as a first layer's three, or the tiles, as in a narrow group.
+// with, such as a first layer's three, or the tiles, as in a narrow group. Where a weight of 0
+// that it adds meets real input, the convolution's Real says so.
 func reshapeConvs(g *graph.Graph, p policy.Policy) {
 	g.Rewrite(func(b *graph.Builder, old *graph.Node, args []*graph.Node) *graph.Node {
 		conv, ok := old.Op.(graph.Conv)
@@ -20,7 +21,8 @@ func reshapeConvs(g *graph.Graph, p policy.Policy) {
 		switch together := groupsInATile(conv.Groups, weights); {
 		case together > 1:
 			p.Explainf(policy.ReshapeConvs, "%s multiplies %d of its groups as one", sourceOf(g, old), together)
-			weights, conv.Groups = blockDiagonal(b, weights, conv.Groups, together), conv.Groups/together
+			weights, conv.Real = blockDiagonal(b, weights, conv.Groups, together)
+			conv.Groups /= together
 			return b.Node(conv, old.DType, old.Shape, x, weights)
 		case conv.Groups != 1 || x.Shape[1].MultipleOf(halfVector):
 			return nil
@@ -35,7 +37,9 @@ func reshapeConvs(g *graph.Graph, p policy.Policy) {
 			}
 		}
 		p.Explainf(policy.ReshapeConvs, "%s gets %v channels in place of %v", sourceOf(g, old), x.Shape[1].RoundUp(halfVector), args[0].Shape[1])
-		return b.Node(conv, old.DType, old.Shape, fillVectors(b, x, 1), fillVectors(b, weights, 1))
+		filled := fillVectors(b, weights, 1)
+		conv.Real = sym.SubstAll(conv.Real, graph.At(weights.Shape, graph.Coords(filled.Shape)))
+		return b.Node(conv, old.DType, old.Shape, fillVectors(b, x, 1), filled)
 	})
 }
 
@@ -55,12 +59,17 @@ func groupsInATile(groups int64, weights *graph.Node) int64 {
 	return 1
 }
 
-// blockDiagonal returns the weights for groups that are joined so many together.
-func blockDiagonal(b *graph.Builder, weights *graph.Node, groups, together int64) *graph.Node {
+// blockDiagonal returns the weights for groups that are joined so many together, and where they are real.
+func blockDiagonal(b *graph.Builder, weights *graph.Node, groups, together int64) (*graph.Node, []sym.Expr) {
 	outputs, inputs := weights.Shape[0].Div(sym.Const(groups)), weights.Shape[1]
-	return b.Padded(weights, graph.With(weights.Shape, 1, inputs.Scale(together)), graph.Float(weights.DType, 0), func(i []sym.Expr) []sym.Expr {
+	return withZeros(b, weights, graph.With(weights.Shape, 1, inputs.Scale(together)), func(i []sym.Expr) []sym.Expr {
 		return graph.With(i, 1, i[1].Sub(i[0].Div(outputs).Mod(sym.Const(together)).Mul(inputs)))
 	})
+}
+
+// withZeros is Padded with zeros. It also returns the conditions under which an element is n's own.
+func withZeros(b *graph.Builder, n *graph.Node, shape graph.Shape, index func(i []sym.Expr) []sym.Expr) (*graph.Node, []sym.Expr) {
+	return b.Padded(n, shape, graph.Float(n.DType, 0), index), graph.Inside(n.Shape, index(graph.Coords(shape)))
 }
 
 func paddedDepth(weights *graph.Node) int64 {
@@ -78,9 +87,9 @@ func withoutStrides(b *graph.Builder, result graph.Shape, conv graph.Conv, x, we
 		taps = append(taps, weights.Shape[2+axis].CeilDiv(stride))
 		pixels = append(pixels, result[2+axis].Add(taps[axis]).Offset(-1))
 	}
-	fold := func(n *graph.Node, spatial graph.Shape, pads []sym.Expr) *graph.Node {
+	fold := func(n *graph.Node, spatial graph.Shape, pads []sym.Expr) (*graph.Node, []sym.Expr) {
 		shape := append(graph.Shape{n.Shape[0], sym.Product(block...)}, spatial...)
-		return b.Padded(n, shape, graph.Float(n.DType, 0), func(i []sym.Expr) []sym.Expr {
+		return withZeros(b, n, shape, func(i []sym.Expr) []sym.Expr {
 			within := sym.Unravel(i[1], block)
 			index := []sym.Expr{i[0], within[len(spatial)]}
 			for axis := range spatial {
@@ -89,7 +98,9 @@ func withoutStrides(b *graph.Builder, result graph.Shape, conv graph.Conv, x, we
 			return index
 		})
 	}
-	return dense, fold(x, pixels, conv.Pads), fold(weights, taps, dense.Pads)
+	denseX, _ = fold(x, pixels, conv.Pads)
+	denseWeights, dense.Real = fold(weights, taps, dense.Pads)
+	return dense, denseX, denseWeights
 }
 
 func isPatchwise(conv graph.Conv, weights *graph.Node) bool {

@@ -15,6 +15,9 @@ func simplify(g *graph.Graph, _ policy.Policy) {
 	g.Rewrite(func(b *graph.Builder, old *graph.Node, args []*graph.Node) *graph.Node {
 		switch op := old.Op.(type) {
 		case graph.Map:
+			if old.DividesIntegers() && args[1].Op == (graph.Splat{Value: graph.Int(old.DType, 0)}) {
+				return nil // The run reports it.
+			}
 			if !slices.ContainsFunc(args, func(arg *graph.Node) bool { return !graph.Is[graph.Splat](arg) }) {
 				return foldSplats(b, old, args)
 			}

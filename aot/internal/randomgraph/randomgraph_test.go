@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -120,7 +121,8 @@ func compareModel(t *testing.T, seed uint64, count int, disabled []string) {
 		t.Log("\n" + parts[0].Listing)
 	}
 	g, session := imported(t, path), load(t, path, disabled)
-	for _, size := range sizes {
+	// The last runs repeat the larger sizes, with floats that are not finite.
+	for run, size := range slices.Concat(sizes, sizes[1:]) {
 		inputs := map[string]*tensor.Tensor{}
 		for _, port := range g.Inputs {
 			// Seeded by name, so that a graph gets the same inputs in any company.
@@ -129,6 +131,9 @@ func compareModel(t *testing.T, seed uint64, count int, disabled []string) {
 				id = 31*id + uint64(c)
 			}
 			inputs[port.Name] = onnxtest.Random(id, port.Node.DType, sym.EvalAll(port.Node.Shape, bind(g, size))...)
+			if run >= len(sizes) {
+				spoil(inputs[port.Name], id+uint64(run))
+			}
 		}
 		want, err := eval.Run(t.Context(), g, bind(g, size), inputs)
 		check(t, err)
@@ -137,12 +142,19 @@ func compareModel(t *testing.T, seed uint64, count int, disabled []string) {
 		parts = slices.DeleteFunc(parts, func(part Graph) (failed bool) {
 			for _, name := range part.Outputs {
 				if fault := difference(got[name], want[name], part.Rounds || *precision != "fp32"); fault != "" {
-					t.Errorf("%s at %v = %v: %s\n%s", name, Dims, size, fault, part.Listing)
+					t.Errorf("%s in run %d, at %v = %v: %s\n%s", name, run, Dims, size, fault, part.Listing)
 					return true
 				}
 			}
 			return false
 		})
+	}
+}
+
+// spoil puts a NaN or an infinity into two of three tensors of floats. More would hide how far one reaches.
+func spoil(x *tensor.Tensor, seed uint64) {
+	if random := rand.New(rand.NewPCG(seed, 2)); x.DType.IsFloat() && x.Len() > 0 && random.IntN(3) > 0 {
+		x.SetFloat(random.IntN(x.Len()), []float64{math.NaN(), math.Inf(1), math.Inf(-1)}[random.IntN(3)])
 	}
 }
 

@@ -191,9 +191,6 @@ func gather(g *generator, x value) (value, bool) {
 func scatter(g *generator, x value) (value, bool) {
 	at, reduction := g.IntN(x.rank()), oneOf(g, "none", "add", "mul", "min", "max")
 	shape := with(x.shape, at, fixed(3))
-	if reduction == "none" { // repeated indices would race
-		shape[at] = fixed(1)
-	}
 	if x.shape[at].Min == 0 || slices.ContainsFunc(shape, isComputed) {
 		return x, false
 	}

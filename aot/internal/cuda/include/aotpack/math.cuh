@@ -153,6 +153,13 @@ __device__ __forceinline__ Index checked(T index, Index limit, bool real, int* s
   return 0;
 }
 
+// Raises the fault if a real element is divided by 0.
+template <class T>
+__device__ __forceinline__ T checked_divisor(T divisor, bool real, int* status, int fault) {
+  if (divisor == 0 && real) raise(status, fault);
+  return divisor;
+}
+
 // Zeros where the condition does not hold.
 template <int N, class T>
 __device__ __forceinline__ Vec<T, N> load_if(bool condition, const T* address) {

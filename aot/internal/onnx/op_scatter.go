@@ -1,0 +1,54 @@
+package onnx
+
+import (
+	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/tensor"
+)
+
+func scatterElements(c *call) *graph.Node {
+	data, indices := c.in(0), c.in(1)
+	return c.scatter(data, c.Conform(c.in(2), indices.Shape), c.elementCoords(data, indices, c.axis(data, 0)))
+}
+
+func scatterND(c *call) *graph.Node {
+	shape, coords := c.tupleCoords(c.in(0), c.ranked(1, 1, maxRank), 0)
+	return c.scatter(c.in(0), c.Conform(c.in(2), shape), coords)
+}
+
+func (c *call) scatter(data, updates *graph.Node, coords []*graph.Node) *graph.Node {
+	coords = each(coords, func(coord *graph.Node) *graph.Node { return c.Expand(needIndices(coord), updates.Shape) })
+	switch reduction := c.choice("reduction", "none", "add", "mul", "min", "max", "mean"); reduction {
+	case "none":
+		op := graph.Scatter{Fn: graph.Replace, Distinct: c.areDistinct(data.Shape, updates.Shape, coords)}
+		return c.Node(op, data.DType, data.Shape, append([]*graph.Node{data, updates}, coords...)...)
+	case "mean":
+		return c.scatterMean(data, updates, coords)
+	default:
+		return c.Scatter(graph.Fn(reduction), data, updates, coords...)
+	}
+}
+
+// scatterMean averages each element with its updates. It divides before it adds, so no sum overflows.
+func (c *call) scatterMean(data, updates *graph.Node, coords []*graph.Node) *graph.Node {
+	wide := graph.Arithmetic(data.DType)
+	switch {
+	case data.DType == tensor.Bool || data.DType != updates.DType:
+		graph.Failf("a mean takes numbers of one type, not %v and %v", data.DType, updates.DType)
+	case data.DType.IsSigned():
+		wide = tensor.Int64
+	case data.DType.IsUnsigned():
+		wide = tensor.Uint64
+	}
+	one := graph.Int(tensor.Int64, 1)
+	count := c.Cast(c.Scatter(graph.Add, c.Splat(one, data.Shape), c.Splat(one, updates.Shape), coords...), wide)
+	sumOf := func(share graph.Fn) *graph.Node {
+		own, others := c.Map(share, c.Cast(data, wide), count), c.Map(share, c.Cast(updates, wide), c.Gather(count, coords...))
+		return c.Scatter(graph.Add, own, others, coords...)
+	}
+	mean := sumOf(graph.Div)
+	if !wide.IsFloat() { // The mean of integers rounds down.
+		rest := sumOf(graph.Rem)
+		mean = c.add(mean, c.div(c.sub(rest, c.floorMod(rest, count)), count))
+	}
+	return c.Cast(mean, data.DType)
+}
