@@ -12,15 +12,16 @@ import (
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/aotpack/aotpack/aot/internal/confine"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
 // dataFiles are a model's own file and those beside it that hold its tensors.
 type dataFiles struct {
-	// dir is the model's folder as the user named it. In a Hugging Face cache the model and its
+	// model is the path as the user gave it. In a Hugging Face cache the model and its
 	// data are both links, and only the links lie side by side.
-	dir    string
+	model  string
 	mapped map[string][]byte
 }
 
@@ -38,7 +39,7 @@ func DataFiles(path string) ([]string, error) {
 			return nil
 		}
 		if entry, ok := message.Interface().(*onnxpb.Entry); ok && entry.GetKey() == "location" {
-			// A file that is missing is one that no node reads.
+			// A file that is missing or refused is one that no node reads.
 			if _, err := files.open(entry.GetValue()); err == nil {
 				locations[filepath.Clean(entry.GetValue())] = true
 			}
@@ -61,7 +62,7 @@ func (f *dataFiles) tensor(stored *onnxpb.Tensor) (*tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries := map[string]string{"offset": "0", "length": strconv.FormatInt(size, 10)}
+	entries := map[string]string{"offset": "0", "length": "0"}
 	for _, entry := range stored.ExternalData {
 		entries[entry.GetKey()] = entry.GetValue()
 	}
@@ -77,7 +78,8 @@ func (f *dataFiles) read(location, offsetText, lengthText string, size int64) ([
 	if err != nil || offset < 0 {
 		return nil, fmt.Errorf("%q is not an offset", offsetText)
 	}
-	if length, err := strconv.ParseInt(lengthText, 10, 64); err != nil || length != size {
+	// Some exporters write a length of 0 for one that they leave to the shape.
+	if length, err := strconv.ParseInt(lengthText, 10, 64); err != nil || length != size && length != 0 {
 		return nil, fmt.Errorf("the length is given as %q, but the tensor has %d bytes", lengthText, size)
 	}
 	file, err := f.open(location)
@@ -94,10 +96,13 @@ func (f *dataFiles) open(location string) ([]byte, error) {
 	if !filepath.IsLocal(location) {
 		return nil, errors.New("the location must be a relative path within the model's folder")
 	}
-	path := filepath.Join(f.dir, location)
+	path := filepath.Join(filepath.Dir(f.model), location)
 	data, ok := f.mapped[path]
 	if !ok {
-		var err error
+		err := confine.CheckBeside(f.model, location)
+		if err != nil {
+			return nil, fmt.Errorf("%w; put the file itself in the model's folder, not a link to it", err)
+		}
 		if data, err = mapFile(path); err != nil {
 			return nil, fmt.Errorf("%w; it must be copied along with the model, to %s", err, path)
 		}

@@ -18,7 +18,7 @@ func readModel(path string) (*onnxpb.Model, *dataFiles, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot read the model %s: %w", path, err)
 	}
-	files := &dataFiles{dir: filepath.Dir(path), mapped: map[string][]byte{filepath.Clean(path): data}}
+	files := &dataFiles{model: path, mapped: map[string][]byte{filepath.Clean(path): data}}
 	fault := identify(data)
 	if fault == "" {
 		switch model, err := decodeModel(data); {

@@ -3,6 +3,7 @@ package onnx
 import (
 	"archive/zip"
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -96,6 +97,56 @@ func TestExternalDataThroughLinksAtAnyOffset(t *testing.T) {
 		}
 	}
 	expect(t, mustImport(t, "snapshot/model.onnx", Options{}), nil, row(-1, -2))
+}
+
+func TestExternalDataOfLengthZeroHasItsShapesLength(t *testing.T) {
+	dir := t.TempDir()
+	write(t, filepath.Join(dir, "w.bin"), row(0, 1, 2, 3).Data)
+	path := write(t, filepath.Join(dir, "model.onnx"), withExternal("location", "w.bin", "offset", "4", "length", "0"))
+	expect(t, mustImport(t, path, Options{}), nil, row(-1, -2))
+}
+
+func TestExternalDataStaysWithinItsFolder(t *testing.T) {
+	const snapshot = "hub/repo/snapshots/main/onnx/"
+	type links = map[string]string
+	for name, test := range map[string]struct {
+		named, model, data string // the path to import, and where the two files really are
+		links              links
+		refused            bool
+	}{
+		"link inside":   {"m/model", "m/model", "m/real", links{"m/d/w": "m/real"}, false},
+		"linked folder": {"alias/model", "m/model", "m/d/w", links{"alias": "m"}, false},
+		"linked twins":  {"m/model", "store/model", "store/d/w", links{"m/model": "store/model", "m/d": "store/d"}, false},
+		"cache":         {snapshot + "model", "hub/repo/blobs/1", "hub/repo/blobs/2", links{snapshot + "model": "hub/repo/blobs/1", snapshot + "d/w": "hub/repo/blobs/2"}, false},
+		"shared blobs": {snapshot + "model", "hub/blobs/1a/1", "hub/blobs/2b/2", links{
+			snapshot + "model": "hub/repo/blobs/1", "hub/repo/blobs/1": "hub/blobs/1a/1",
+			snapshot + "d/w": "hub/repo/blobs/2", "hub/repo/blobs/2": "hub/blobs/2b/2",
+		}, false},
+		"link out":           {"m/model", "m/model", "secret", links{"m/d/w": "secret"}, true},
+		"folder out":         {"m/model", "m/model", "m2/w", links{"m/d": "m2"}, true},
+		"chain out":          {"m/model", "m/model", "secret", links{"m/d/w": "m/next", "m/next": "secret"}, true},
+		"model's neighbour":  {"m/model", "home/model", "home/secret", links{"m/model": "home/model", "m/d/w": "home/secret"}, true},
+		"blob out":           {snapshot + "model", "hub/repo/blobs/1", "secret", links{snapshot + "model": "hub/repo/blobs/1", snapshot + "d/w": "hub/repo/blobs/2", "hub/repo/blobs/2": "secret"}, true},
+		"another repository": {snapshot + "model", "hub/repo/blobs/1", "hub/other/blobs/2", links{snapshot + "model": "hub/repo/blobs/1", snapshot + "d/w": "hub/other/blobs/2"}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			root := t.TempDir()
+			t.Chdir(root)
+			write(t, test.model, withExternal("location", "d/w"))
+			write(t, test.data, row(1, 2).Data)
+			for link, target := range test.links {
+				if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o755), os.Symlink(filepath.Join(root, target), link)); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if test.refused {
+				_, err := Import(test.named, Options{})
+				expectError(t, err, `external data "d/w"`, test.data+", outside")
+			} else {
+				expect(t, mustImport(t, test.named, Options{}), nil, row(-1, -2))
+			}
+		})
+	}
 }
 
 func TestFaultyExternalData(t *testing.T) {

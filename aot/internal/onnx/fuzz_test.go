@@ -32,7 +32,7 @@ func seedModels() []*model {
 // survive imports a model, or returns nil if it is refused. Its graph must be well formed and,
 // where it is small, must evaluate or fail without a crash.
 func survive(t *testing.T, m *onnxpb.Model, emptyFolder string) *graph.Graph {
-	files := &dataFiles{dir: emptyFolder}
+	files := &dataFiles{model: emptyFolder + "/model.onnx"}
 	g, err := importModel(m, files, Options{Dims: ranges{"n": {0, 3, 5}}, Outline: new(Outline)})
 	if err != nil {
 		if g, err = importModel(m, files, Options{}); err != nil {
