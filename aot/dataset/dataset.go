@@ -4,7 +4,8 @@
 // A data set is one of:
 //   - a .safetensors or .npz file, whose tensors are named for inputs and outputs;
 //   - a folder with such files, called inputs.* and outputs.*;
-//   - a folder with a .npy or .pb file for each tensor, called NAME, input_K or output_K;
+//   - a folder with a .npy or .pb file for each tensor, called NAME, input_K or output_K,
+//     where the name that a .pb file carries counts before its K;
 //   - a .npy file, for a model with one input.
 package dataset
 
@@ -40,9 +41,13 @@ func List(path string) ([]string, error) {
 	}
 	var sets []string
 	for _, other := range others {
-		inner, _, _ := scan(other) // Only folders have parts.
+		inner, rest, _ := scan(other) // Only folders have parts.
 		if len(inner) > 0 || isArchive(other) {
 			sets = append(sets, other)
+		} else if isPackage := slices.Contains(rest, filepath.Join(other, plan.ManifestName)); !isPackage {
+			if err := refuseStrays(append(rest, other)); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if len(sets) == 0 {
@@ -69,6 +74,30 @@ func scan(dir string) (parts, others []string, err error) {
 		}
 	}
 	return parts, others, err
+}
+
+// refuseStrays fails if one of paths is a tensor file, which its owner would believe to be in use.
+func refuseStrays(paths []string) error {
+	for _, path := range paths {
+		if isTensorFile(path) {
+			return fmt.Errorf("%s has no place in a data set, whose files are called inputs or outputs (.npz, .safetensors), "+
+				"input_K or output_K (.pb, .npy), or NAME.npy; rename it or move it", path)
+		}
+	}
+	return nil
+}
+
+// Files returns the files that reading each data set at path would open, or none if there is no such set.
+func Files(path string) (files []string) {
+	sets, _ := List(path)
+	for _, set := range sets {
+		parts, _, err := scan(set)
+		if err != nil {
+			parts = []string{set}
+		}
+		files = append(files, parts...)
+	}
+	return files
 }
 
 // Read reads the one data set at path. Inputs that were fixed at build time may be present, and
@@ -123,9 +152,15 @@ func (r *reader) read(path string) error {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return r.readFile(path, true)
 	}
-	parts, _, err := scan(path)
+	parts, others, err := scan(path)
 	if err != nil {
 		return err
+	}
+	for _, other := range others {
+		inner, _, _ := scan(other)
+		if err := refuseStrays(append(inner, other)); err != nil {
+			return err
+		}
 	}
 	for _, part := range parts {
 		if err := r.readFile(part, false); err != nil {
@@ -142,6 +177,13 @@ func (r *reader) readFile(path string, alone bool) error {
 	}
 	sides := []*side{r.inputs, r.outputs}
 	switch {
+	case extension(path) == ".pb":
+		for name, t := range tensors {
+			if err := r.placeProto(stem(path), name, t, alone); err != nil {
+				return fmt.Errorf("%s: %w", path, err)
+			}
+		}
+		return nil
 	case alone && !isArchive(path) && len(r.manifest.Inputs) == 1:
 		r.inputs.found[r.manifest.Inputs[0].Name] = tensors[stem(path)]
 		return nil
@@ -151,12 +193,27 @@ func (r *reader) readFile(path string, alone bool) error {
 		sides = sides[1:]
 	}
 	for _, key := range slices.Sorted(maps.Keys(tensors)) {
-		// ONNX's test data goes by position even if a port happens to be called input_1.
-		if err := place(sides, key, tensors[key], extension(path) != ".pb"); err != nil {
+		if err := place(sides, key, tensors[key], true); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 	}
 	return nil
+}
+
+// placeProto files a TensorProto under the name that it carries, if the model knows that name.
+// Otherwise it goes by the file's position, even if a port happens to be called input_1.
+func (r *reader) placeProto(file, name string, t *tensor.Tensor, alone bool) error {
+	both, own := []*side{r.inputs, r.outputs}, r.inputs
+	if noun, _, _ := parsePosition(file); noun == r.outputs.noun && !alone {
+		own = r.outputs
+	}
+	switch {
+	case slices.ContainsFunc(both, func(s *side) bool { return slices.Contains(s.list(), name) }):
+		return place([]*side{own}, name, t, true)
+	case alone && len(r.manifest.Inputs) == 1:
+		return place([]*side{own}, r.manifest.Inputs[0].Name, t, true)
+	}
+	return place(both, file, t, false)
 }
 
 // place files t under the port that key names, or else whose position it gives. A model can have an

@@ -31,6 +31,10 @@ func npy(value byte) []byte {
 // pb encodes a TensorProto's data_type and raw_data.
 func pb(value byte) []byte { return []byte{2 << 3, byte(tensor.Uint8), 9<<3 | 2, 1, value} }
 
+func namedPB(name string, value byte) []byte {
+	return append(append(pb(value), 8<<3|2, byte(len(name))), name...)
+}
+
 func safetensors(values map[string]byte) []byte {
 	tensors := map[string]*tensor.Tensor{}
 	for name, value := range values {
@@ -90,15 +94,26 @@ func TestRead(t *testing.T) {
 			"inputs.safetensors":  safetensors(map[string]byte{"x": 1, "a/b": 2}),
 			"outputs.safetensors": safetensors(map[string]byte{"x": 1, "y": 3}),
 		}, whole},
-		"inputs only":    {files{"x.npy": npy(1), "input_2.npy": npy(2)}, inputsOnly},
-		"missing":        {files{"x.npy": npy(1)}, `input "a/b" (input_2) is missing`},
-		"misspelt":       {files{"Y.npy": npy(1)}, `no use for "Y": the inputs are ["x" "axes" "a/b"] and the outputs are ["y" "x"]`},
-		"twice":          {files{"x.npy": npy(1), "input_0.pb": pb(1)}, `"x" is given twice`},
-		"other constant": {files{"axes.npy": npy(8)}, `"axes" was fixed when the package was built`},
-		"damaged":        {files{"x.npy": npy(1)[:12]}, "x.npy: "},
-		"LFS pointer":    {files{"a.npz": []byte("version https://git-lfs.github.com/spec/v1\n")}, "git lfs pull"},
-		"empty":          {files{}, "holds no data set"},
-		"several":        {files{"a/x.npy": nil, "b/x.npy": nil}, "holds 2 data sets"},
+		"names before positions": {files{
+			"input_0.pb": namedPB("a/b", 2), "input_2.pb": namedPB("x", 1), "output_0.pb": namedPB("x", 1), "output_1.pb": namedPB("y", 3),
+		}, whole},
+		"foreign names":         {files{"input_0.pb": namedPB("data", 1), "input_2.pb": namedPB("mask", 2)}, inputsOnly},
+		"name against position": {files{"input_0.pb": pb(2), "input_2.pb": namedPB("x", 1)}, `"x" is given twice`},
+		"output as input":       {files{"input_0.pb": namedPB("y", 1), "input_2.pb": pb(2)}, `no use for "y"`},
+		"stray archive":         {files{"x.npy": npy(1), "input_2.npy": npy(2), "output.npz": nil}, "output.npz has no place"},
+		"stray proto":           {files{"input_0.pb": pb(1), "input_2.pb": pb(2), "y.pb": pb(3)}, "y.pb has no place"},
+		"stray folder":          {files{"x.npy": npy(1), "input_2.npy": npy(2), "outputs/y.npy": npy(3)}, "y.npy has no place"},
+		"stray set":             {files{"a/x.npy": npy(1), "a/input_2.npy": npy(2), "b/input.npz": nil}, "input.npz has no place"},
+		"beside a package":      {files{"a/x.npy": npy(1), "a/input_2.npy": npy(2), "p/manifest.pb": nil, "p/graph.pb": nil}, inputsOnly},
+		"inputs only":           {files{"x.npy": npy(1), "input_2.npy": npy(2)}, inputsOnly},
+		"missing":               {files{"x.npy": npy(1)}, `input "a/b" (input_2) is missing`},
+		"misspelt":              {files{"Y.npy": npy(1)}, `no use for "Y": the inputs are ["x" "axes" "a/b"] and the outputs are ["y" "x"]`},
+		"twice":                 {files{"x.npy": npy(1), "input_0.pb": pb(1)}, `"x" is given twice`},
+		"other constant":        {files{"axes.npy": npy(8)}, `"axes" was fixed when the package was built`},
+		"damaged":               {files{"x.npy": npy(1)[:12]}, "x.npy: "},
+		"LFS pointer":           {files{"a.npz": []byte("version https://git-lfs.github.com/spec/v1\n")}, "git lfs pull"},
+		"empty":                 {files{}, "holds no data set"},
+		"several":               {files{"a/x.npy": nil, "b/x.npy": nil}, "holds 2 data sets"},
 	} {
 		set, err := Read(test.files.write(t), m)
 		got := fmt.Sprint(err)

@@ -32,9 +32,10 @@ func ReadTensor(path, name string) (*tensor.Tensor, error) {
 	return tensors[name], nil
 }
 
-// readTensors reads a file of any supported kind. A lone tensor takes the file's name.
+// readTensors reads a file of any supported kind. A .npy file's tensor takes the file's name, and a
+// .pb file's has its own, which may be empty.
 func readTensors(path string) (map[string]*tensor.Tensor, error) {
-	if kind := extension(path); kind != ".pb" && kind != ".npy" && !isArchive(path) {
+	if !isTensorFile(path) {
 		return nil, fmt.Errorf("%s is not a .safetensors, .npz, .npy or .pb file", path)
 	}
 	info, err := os.Stat(path)
@@ -44,8 +45,8 @@ func readTensors(path string) (map[string]*tensor.Tensor, error) {
 	case !info.Mode().IsRegular(): // A pipe would block, and a device may never end.
 		return nil, fmt.Errorf("%s is not a regular file", path)
 	case extension(path) == ".pb":
-		_, t, err := onnx.ReadTensorFile(path)
-		return map[string]*tensor.Tensor{stem(path): t}, err
+		name, t, err := onnx.ReadTensorFile(path)
+		return map[string]*tensor.Tensor{name: t}, err
 	}
 	file, err := os.Open(path)
 	if err != nil {
@@ -90,6 +91,10 @@ func parsePosition(key string) (noun string, position uint32, ok bool) {
 		return "", 0, false
 	}
 	return noun, uint32(k), true
+}
+
+func isTensorFile(path string) bool {
+	return extension(path) == ".pb" || extension(path) == ".npy" || isArchive(path)
 }
 
 // isArchive reports whether path is of a kind that holds named tensors.
