@@ -67,6 +67,8 @@ func checkOutput(dir string) error {
 func generatedFiles(dir string) (map[string]bool, error) {
 	info, err := os.Stat(dir)
 	switch {
+	case dir == "":
+		return nil, errors.New("no folder was given for the package")
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, nil
 	case err != nil:

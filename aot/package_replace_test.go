@@ -129,6 +129,14 @@ func TestOnlyPackagesAndEmptyFoldersAreReplaced(t *testing.T) {
 	fileTree{"new": "2"}.check(t, empty)
 }
 
+func TestUnpackNeedsAFolder(t *testing.T) {
+	archive, _ := filepath.Abs("../runtime/testdata/prices.aotpkg")
+	t.Chdir(t.TempDir())
+	if err := Unpack(t.Context(), archive, ""); err == nil || !strings.Contains(err.Error(), "no folder") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestRacingBuildsLeaveOneWholePackage(t *testing.T) {
 	for range 10 {
 		parent := t.TempDir()

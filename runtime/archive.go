@@ -53,6 +53,9 @@ func (f files) checkAllListed() error {
 // WriteArchive writes the package as one .aotpkg file, which Open and OpenFS read without unpacking.
 // It checks each file as it goes. The same package always gives the same bytes.
 func (p *Package) WriteArchive(ctx context.Context, w io.Writer) error {
+	if w == nil {
+		return nilArgument("the writer")
+	}
 	return p.whileOpen(func() error {
 		out := archive.NewWriter(cancellableWriter{ctx, w})
 		entry, err := out.Create(plan.ManifestName)

@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -54,7 +53,7 @@ func (b *Buffer) Tensor() DeviceTensor {
 // It does not wait for runs queued by Session.Enqueue.
 func (b *Buffer) Upload(from *tensor.Tensor) error {
 	if from == nil {
-		return invalidInput(errors.New("the tensor is nil"))
+		return nilArgument("the tensor")
 	}
 	if from.DType != b.dtype || !slices.Equal(from.Shape, b.shape) {
 		return invalidInput(fmt.Errorf("a buffer of %v%v cannot take %v", b.dtype, b.shape, from))

@@ -18,7 +18,7 @@ var (
 	ErrArchitecture = errors.New("no kernels for this GPU")
 	// ErrInvalidPackage means that a file of the package is missing, changed or of a newer format.
 	ErrInvalidPackage = errors.New("invalid package")
-	// ErrInvalidInput means that a name, type, shape or address was refused. Nothing has run.
+	// ErrInvalidInput means that a name, type, shape, address or other argument was refused. Nothing has run.
 	ErrInvalidInput = errors.New("invalid input")
 	// ErrWeightsMismatch means that weights to swap in belong to another plan.
 	ErrWeightsMismatch = errors.New("the weights do not suit the model")
@@ -62,3 +62,5 @@ func withKind(kind, err error) error {
 }
 
 func invalidInput(err error) error { return withKind(ErrInvalidInput, err) }
+
+func nilArgument(what string) error { return invalidInput(errors.New(what + " is nil")) }

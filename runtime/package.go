@@ -40,7 +40,12 @@ func Open(path string) (*Package, error) {
 
 // OpenFS is like Open for a folder or archive in fsys, which may be an embed.FS.
 // The name "." means fsys itself.
-func OpenFS(fsys fs.FS, name string) (*Package, error) { return openEntry(fsys, name, name) }
+func OpenFS(fsys fs.FS, name string) (*Package, error) {
+	if fsys == nil {
+		return nil, nilArgument("the file system")
+	}
+	return openEntry(fsys, name, name)
+}
 
 func openEntry(fsys fs.FS, entry, name string) (*Package, error) {
 	f := files{name: name}

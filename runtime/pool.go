@@ -16,9 +16,11 @@ type PoolOptions struct {
 	// Devices lists where to load the package, as for Package.Load. Empty means every GPU.
 	Devices []string
 	// SessionsPerDevice is how many runs a device may have under way. Each session has its own
-	// workspace. Zero means 4.
+	// workspace. Zero means 4, and the most is 65,536.
 	SessionsPerDevice int
 }
+
+const maxSessionsPerDevice = 1 << 16
 
 // A Pool runs a package for any number of goroutines, on one or more devices.
 // Callers wait their turn for a session, so a device that is faster takes more of the runs.
@@ -55,7 +57,7 @@ func (p *Package) NewPool(ctx context.Context, options *PoolOptions) (*Pool, err
 }
 
 func (o PoolOptions) resolved() (PoolOptions, error) {
-	if o.SessionsPerDevice = cmp.Or(o.SessionsPerDevice, 4); o.SessionsPerDevice < 0 {
+	if o.SessionsPerDevice = cmp.Or(o.SessionsPerDevice, 4); o.SessionsPerDevice < 0 || o.SessionsPerDevice > maxSessionsPerDevice {
 		return o, invalidInput(fmt.Errorf("a pool cannot have %d sessions on a device", o.SessionsPerDevice))
 	}
 	if len(o.Devices) > 0 {

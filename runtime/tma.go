@@ -39,6 +39,9 @@ type TMALayout struct {
 // InitTMADescriptor describes the tensor at a device address. It needs compute capability 9.0 or
 // later. If the layout breaks one of the driver's documented rules, the error names the rule.
 func (m *Model) InitTMADescriptor(d *TMADescriptor, address uint64, layout TMALayout) error {
+	if d == nil {
+		return nilArgument("the TMA descriptor")
+	}
 	tiling := plan.Tiling(layout)
 	if err := tiling.Check(address); err != nil {
 		return invalidInput(fmt.Errorf("TMA descriptor: %w", err))

@@ -3,6 +3,7 @@ package runtime
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/aotpack/aotpack/aot/tensor"
@@ -22,7 +23,11 @@ type Step struct {
 // Trace runs the model one launch at a time, for debugging. After each it calls visit, which must
 // not use the session or close its model, and goes on if that returns true and the launch did not fail.
 func (s *Session) Trace(ctx context.Context, inputs map[string]*tensor.Tensor, visit func(Step) bool) error {
-	var failed bool
+	if visit == nil {
+		return nilArgument("visit")
+	}
+	var failed, ended bool
+	defer func() { ended = true }()
 	err := s.runAndWait(ctx, func(t driver.Thread) error {
 		args, err := s.stage(t, inputs)
 		if err != nil {
@@ -32,7 +37,12 @@ func (s *Session) Trace(ctx context.Context, inputs map[string]*tensor.Tensor, v
 		if err != nil {
 			return err
 		}
-		read := func(buffer int) ([]byte, error) { return s.readBuffer(t, schedule, buffer) }
+		read := func(buffer int) ([]byte, error) {
+			if ended {
+				return nil, invalidInput(errors.New("a step cannot be read once its trace has ended"))
+			}
+			return s.readBuffer(t, schedule, buffer)
+		}
 		for _, launch := range schedule.launches {
 			if err := ctx.Err(); err != nil {
 				return err

@@ -58,6 +58,9 @@ func (m *Model) SwapWeights(ctx context.Context, from *Package) error {
 
 // swapWeights changes all of the models at one instant, or none.
 func swapWeights(ctx context.Context, from *Package, models ...*Model) error {
+	if from == nil || from.manifest == nil {
+		return nilArgument("the package")
+	}
 	var spare []*deviceWeights // the new weights, and after the exchange the old
 	defer func() {
 		for _, w := range spare {

@@ -40,13 +40,13 @@ func (d Difference) String() string {
 // four times that share of the largest expected magnitude. Both bounds allow a further 1e-7, for
 // results that should be zero. A tolerance of 0 demands equality.
 func Compare(got, want *Tensor, tolerance float64) (Difference, error) {
-	if got.DType != want.DType || !slices.Equal(got.Shape, want.Shape) {
-		return Difference{}, fmt.Errorf("got %v, want %v", got, want)
-	}
 	for _, t := range []*Tensor{got, want} {
 		if err := t.Check(); err != nil {
 			return Difference{}, err
 		}
+	}
+	if got.DType != want.DType || !slices.Equal(got.Shape, want.Shape) {
+		return Difference{}, fmt.Errorf("got %v, want %v", got, want)
 	}
 	var d Difference
 	// Hypot keeps the norms from overflowing or vanishing at the ends of float64's range.

@@ -3,6 +3,7 @@ package tensor
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 	"math/bits"
@@ -17,11 +18,15 @@ type Tensor struct {
 	Data  []byte
 }
 
-// New returns a tensor of zeros. It panics on a shape that ByteSize rejects.
+// maxBytes is the address space of a process, beyond which make panics.
+const maxBytes = 1 << 47
+
+// New returns a tensor of zeros. If no such tensor can exist, the result has no elements, and
+// [Tensor.Check] gives the reason, as does every function that takes a tensor and returns an error.
 func New(dtype DType, shape ...int64) *Tensor {
 	size, err := ByteSize(dtype, shape)
-	if err != nil {
-		panic(err)
+	if err != nil || size > maxBytes {
+		return &Tensor{dtype, shape, nil}
 	}
 	return &Tensor{dtype, shape, make([]byte, size)}
 }
@@ -45,8 +50,11 @@ func ByteSize(dtype DType, shape []int64) (int64, error) {
 	return int64(size), nil
 }
 
-// Check reports whether Data has the size that DType and Shape call for.
+// Check reports whether t is a tensor whose Data has the size that DType and Shape call for.
 func (t *Tensor) Check() error {
+	if t == nil {
+		return errors.New("the tensor is nil")
+	}
 	size, err := ByteSize(t.DType, t.Shape)
 	if err == nil && size != int64(len(t.Data)) {
 		err = fmt.Errorf("%v needs %d bytes but has %d", t, size, len(t.Data))
@@ -54,11 +62,21 @@ func (t *Tensor) Check() error {
 	return err
 }
 
-// Len returns the number of elements.
-func (t *Tensor) Len() int { return len(t.Data) / t.DType.Size() }
+// Len returns the number of elements. As with a slice, an index outside them panics.
+func (t *Tensor) Len() int {
+	if t == nil || !t.DType.Valid() {
+		return 0
+	}
+	return len(t.Data) / t.DType.Size()
+}
 
 // String describes the type and shape, as in "float32[2 3]".
-func (t *Tensor) String() string { return fmt.Sprintf("%v%v", t.DType, t.Shape) }
+func (t *Tensor) String() string {
+	if t == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("%v%v", t.DType, t.Shape)
+}
 
 // Float returns element i, in row-major order, converted to float64.
 func (t *Tensor) Float(i int) float64 {

@@ -3,6 +3,7 @@ package tensor
 import (
 	"math"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -117,5 +118,30 @@ func TestCompare(t *testing.T) {
 	}
 	if _, err := Compare(New(Int64, 1), a, 1); err == nil {
 		t.Error("a vector was compared with a scalar")
+	}
+}
+
+func TestImpossibleTensorsGiveErrors(t *testing.T) {
+	sound := New(Float32, 1)
+	for want, bad := range map[string]*Tensor{
+		"nil":           nil,
+		"negative size": New(Float32, 2, -1),
+		"too large":     New(Float32, 1<<40, 1<<40),
+		"but has 0":     New(Float32, 1<<55),
+		"dtype(99)":     New(99, 1),
+		"dtype(0)":      {},
+		"but has 3":     {Float32, []int64{1}, make([]byte, 3)},
+	} {
+		_, values := Values[float32](bad)
+		_, asGot := Compare(bad, sound, 0)
+		_, asWant := Compare(sound, bad, 0)
+		for _, err := range []error{bad.Check(), values, asGot, asWant} {
+			if err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s: got %v, want %q", bad.String(), err, want)
+			}
+		}
+		if bad.Len() != 0 {
+			t.Errorf("%v has %d elements", bad, bad.Len())
+		}
 	}
 }

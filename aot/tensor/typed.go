@@ -28,6 +28,9 @@ func Of[T Element](values []T, shape ...int64) (*Tensor, error) {
 
 // Values returns a copy of t's elements, which must be of type T.
 func Values[T Element](t *Tensor) ([]T, error) {
+	if err := t.Check(); err != nil {
+		return nil, err
+	}
 	if t.DType != dtypeOf[T]() {
 		return nil, fmt.Errorf("the tensor holds %v, not %v", t.DType, dtypeOf[T]())
 	}

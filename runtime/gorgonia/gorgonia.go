@@ -28,6 +28,9 @@ import (
 
 // Load puts the package in a context, which must outlive the model. For a cu.Ctx, pass its CUDAContext.
 func Load(ctx context.Context, pkg *runtime.Package, cuda cu.CUContext) (*runtime.Model, error) {
+	if pkg == nil {
+		return nil, fmt.Errorf("%w: the package is nil", runtime.ErrInvalidInput)
+	}
 	// Package cu gives out the handle only as text.
 	handle, err := strconv.ParseUint(cuda.String(), 0, 64)
 	if err != nil {

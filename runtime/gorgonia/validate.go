@@ -20,6 +20,9 @@ import (
 func Validate(ctx context.Context, pkg *runtime.Package, model *runtime.Model, stream cu.Stream,
 	samples ...runtime.Sample,
 ) (report *runtime.Report, err error) {
+	if pkg == nil || model == nil {
+		return nil, fmt.Errorf("%w: the package or the model is nil", runtime.ErrInvalidInput)
+	}
 	if len(samples) == 0 {
 		if samples, err = pkg.Samples(); err != nil {
 			return nil, err
