@@ -26,22 +26,30 @@ type Config struct {
 
 // ReadConfig interprets the argument of `aotpack build`. That is a .toml file, a model, or a folder
 // that holds an aotpack.toml or else exactly one .onnx file.
-func ReadConfig(path string) (Config, error) {
+//
+// A file that path names is trusted. One that is only found in a folder is refused if it would run
+// or load code, or reach a file outside that folder. The keys in omit, which the caller overrides
+// or has no use for, are left out and so cause no refusal.
+func ReadConfig(path string, omit ...string) (Config, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		if _, err := os.Lstat(filepath.Join(path, configName)); err != nil {
 			model, err := onlyModel(path)
 			return Config{Options: Options{Model: model}}, err
 		}
-		path = filepath.Join(path, configName)
+		return readFoundConfig(filepath.Join(path, configName), omit)
 	}
 	if !strings.EqualFold(filepath.Ext(path), ".toml") {
 		return Config{Options: Options{Model: path}}, nil
 	}
+	return readNamedConfig(path, omit)
+}
+
+func readNamedConfig(path string, omit []string) (Config, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return Config{}, err
 	}
-	config, err := parseConfig(data, path)
+	config, err := parseConfig(data, path, omit...)
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
@@ -69,7 +77,7 @@ func onlyModel(dir string) (string, error) {
 }
 
 // parseConfig decodes the file at path.
-func parseConfig(data []byte, path string) (Config, error) {
+func parseConfig(data []byte, path string, omit ...string) (Config, error) {
 	dir := filepath.Dir(path)
 	// Windows editors add a byte-order mark, and PowerShell writes UTF-16.
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
@@ -83,6 +91,9 @@ func parseConfig(data []byte, path string) (Config, error) {
 			return Config{}, fmt.Errorf("line %d: %s\n%s", line, strings.TrimPrefix(err.Error(), "toml: "), syntax.String())
 		}
 		return Config{}, err
+	}
+	for _, key := range omit {
+		delete(table, key)
 	}
 
 	var c Config

@@ -1,10 +1,12 @@
 package aot
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/plan"
@@ -18,7 +20,22 @@ type dump struct {
 	err   error // the first
 }
 
-var dumpName = regexp.MustCompile(`^\d\d-(plan|(graph|loops)-[a-z0-9_-]+)\.txt$`)
+// dumpHeading starts each file. It holds the file's name, so that a user's copy is not taken for one.
+func dumpHeading(name string) string { return "# Written by aotpack build --dump as " + name + "\n" }
+
+func isDumped(dir string, entry fs.DirEntry) bool {
+	if !entry.Type().IsRegular() || filepath.Ext(entry.Name()) != ".txt" {
+		return false
+	}
+	file, err := os.Open(filepath.Join(dir, entry.Name()))
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	heading := dumpHeading(entry.Name())
+	start, _ := io.ReadAll(io.LimitReader(file, int64(len(heading))))
+	return string(start) == heading
+}
 
 // openDump has p show its forms in o.Dump, and removes those of an earlier build, whose numbers may
 // differ. It returns nil if no dump is wanted.
@@ -37,7 +54,7 @@ func openDump(o Options, p *policy.Policy) (*dump, error) {
 	}
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
-		if err == nil && dumpName.MatchString(entry.Name()) {
+		if err == nil && isDumped(dir, entry) {
 			err = os.Remove(filepath.Join(dir, entry.Name()))
 		}
 	}
@@ -59,9 +76,20 @@ func (d *dump) finish(m *plan.Manifest) error {
 }
 
 func (d *dump) write(name, text string) {
-	path := filepath.Join(d.dir, fmt.Sprintf("%02d-%s.txt", d.count, name))
-	if err := os.WriteFile(path, []byte(text), 0o666); err != nil && d.err == nil {
+	name = fmt.Sprintf("%02d-%s.txt", d.count, name)
+	if err := createFile(filepath.Join(d.dir, name), dumpHeading(name)+text); err != nil && d.err == nil {
 		d.err = fmt.Errorf("--dump: %w", err)
 	}
 	d.count++
+}
+
+func createFile(path, text string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s is not marked as a dump, so it will not be overwritten; remove it or name another folder", path)
+	} else if err != nil {
+		return err
+	}
+	_, err = file.WriteString(text)
+	return errors.Join(err, file.Close())
 }

@@ -67,6 +67,9 @@ func openTuning(ctx context.Context, o Options, g *graph.Graph, s *compile.Setti
 		return nil, err
 	}
 	if o.Tune {
+		if err := tune.CheckReplaceable(o.tuningPath()); err != nil {
+			return nil, fmt.Errorf("--tune: %w; --tuning names another place for the results", err)
+		}
 		records, err := tuneModel(ctx, o, g, *s)
 		if err != nil {
 			return nil, fmt.Errorf("--tune: %w", err)
@@ -161,7 +164,7 @@ func tuneModel(ctx context.Context, o Options, g *graph.Graph, s compile.Setting
 	defer remove()
 	base := o
 	base.Output, base.Archs, base.Tune, base.Tuning = filepath.Join(dir, "base"), []string{arch}, false, filepath.Join(dir, "none")
-	base.Log, base.Explain = io.Discard, nil
+	base.Log, base.Explain, base.Dump = io.Discard, nil, ""
 	if err := Build(ctx, base); err != nil {
 		return nil, err
 	}

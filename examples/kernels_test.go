@@ -13,7 +13,7 @@ func TestCUDAKernel(t *testing.T) {
 	if testing.Short() {
 		t.Skip("runs CMake")
 	}
-	out := run(t, aotpack(t), "build", "examples/cuda-kernel", "--arch", "sm_80,sm_90a", "--validate", "-o", filepath.Join(t.TempDir(), "package"))
+	out := run(t, aotpack(t), "build", "examples/cuda-kernel/aotpack.toml", "--arch", "sm_80,sm_90a", "--validate", "-o", filepath.Join(t.TempDir(), "package"))
 	if strings.Count(out, `"embedding"`) != 2 {
 		t.Errorf("want the output compared on each engine:\n%s", out)
 	}
@@ -32,7 +32,7 @@ func TestTritonInPlaceFromPyTorch(t *testing.T) {
 // it validates them too, untuned and tuned.
 func buildTriton(t *testing.T, folder string) {
 	interpreter, program, dir := python(t), aotpack(t), t.TempDir()
-	args := []string{"build", folder, "-o", filepath.Join(dir, "package"), "--python", interpreter, "--tuning", filepath.Join(dir, "tuning.toml")}
+	args := []string{"build", filepath.Join(folder, "aotpack.toml"), "-o", filepath.Join(dir, "package"), "--python", interpreter, "--tuning", filepath.Join(dir, "tuning.toml")}
 	run(t, program, append(args, "--arch", "sm_80,sm_90a")...)
 	for _, arch := range []string{"sm_80", "sm_90a"} {
 		if cubins, _ := filepath.Glob(filepath.Join(dir, "package", "kernels", arch, "*_user_*.cubin")); len(cubins) != 2 {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/aotpack/aotpack/aot"
 	"github.com/aotpack/aotpack/aot/toolchain/scratch"
-	"github.com/aotpack/aotpack/runtime"
 )
 
 func archiveCommand() *cli.Command {
@@ -46,7 +45,7 @@ func archive(c *cli.Context) error {
 	}
 
 	file := cmp.Or(c.String("output"), pkg.Name()+".aotpkg")
-	if err := cmp.Or(pkg.checkDestination(file), checkIsArchive(file)); err != nil {
+	if err := pkg.checkDestination(file, archiveKind); err != nil {
 		return err
 	}
 	if err := pkg.writeArchive(c.Context, file); err != nil {
@@ -60,18 +59,6 @@ func archive(c *cli.Context) error {
 
 func (p *openPackage) writeArchive(ctx context.Context, file string) error {
 	return scratch.WriteFile(file, func(w io.Writer) error { return p.WriteArchive(ctx, w) })
-}
-
-// checkIsArchive refuses to replace a file that has other contents, such as the model.
-func checkIsArchive(path string) error {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
-		return nil
-	}
-	pkg, err := runtime.Open(path)
-	if err != nil {
-		return fmt.Errorf("%s will not be overwritten (%w); remove it or choose another name with -o", path, err)
-	}
-	return pkg.Close()
 }
 
 func isFolder(path string) bool {

@@ -46,7 +46,7 @@ func build(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	config, err := aot.ReadConfig(source)
+	config, err := aot.ReadConfig(source, overriddenPaths(c)...)
 	if err != nil {
 		return err
 	}

@@ -73,6 +73,19 @@ func applyFlags(c *cli.Context, config *aot.Config) error {
 	return nil
 }
 
+// overriddenPaths lists the keys that name a file, and that a flag replaces whole.
+func overriddenPaths(c *cli.Context) (keys []string) {
+	for _, key := range []string{"output", "nvrtc", "kernels", "python", "tuning", "dump"} {
+		if c.String(key) != "" {
+			keys = append(keys, key)
+		}
+	}
+	if c.IsSet("sample") || c.Bool("no-samples") {
+		keys = append(keys, "sample")
+	}
+	return keys
+}
+
 func applySampleFlags(c *cli.Context, o *aot.Options) error {
 	if c.IsSet("sample") && c.Bool("no-samples") {
 		return usagef("--sample and --no-samples contradict each other")

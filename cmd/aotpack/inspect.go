@@ -63,7 +63,7 @@ func inspect(c *cli.Context) error {
 
 // writeReport writes the page, with the profile in the file benchPath unless that is empty.
 func writeReport(path string, pkg *openPackage, d description, benchPath string) error {
-	if err := pkg.checkDestination(path, benchPath); err != nil {
+	if err := pkg.checkDestination(path, reportKind, benchPath); err != nil {
 		return err
 	}
 	var bench *report.Bench

@@ -13,7 +13,7 @@ func kernelCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "kernel",
 		Usage:     "compile one of your own kernels, and print its parameters, resources and assembly",
-		ArgsUsage: "DIR|aotpack.toml",
+		ArgsUsage: "aotpack.toml",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "kernel", Usage: "compile [kernel.`NAME`]", DefaultText: "the only one"},
 			&cli.StringFlag{Name: "arch", Usage: "compile for `TARGET`, which for Triton may be AMD's gfx942", DefaultText: "sm_90a"},

@@ -33,7 +33,8 @@ func refit(c *cli.Context) error {
 	if c.NArg() != 2 {
 		return usagef("refit takes two arguments, %s, but got %q", c.Command.ArgsUsage, c.Args().Slice())
 	}
-	config, err := aot.ReadConfig(c.Args().Get(1))
+	unused := []string{"output", "const", "nvrtc", "kernel", "kernels", "python", "tuning", "dump"}
+	config, err := aot.ReadConfig(c.Args().Get(1), append(unused, overriddenPaths(c)...)...)
 	if err != nil {
 		return err
 	}
@@ -61,7 +62,7 @@ func refit(c *cli.Context) error {
 
 func refitToArchive(ctx context.Context, options aot.RefitOptions) error {
 	file := options.Output
-	if err := checkIsArchive(file); err != nil {
+	if err := archiveKind.checkReplaceable(file); err != nil {
 		return err
 	}
 	// Beside the result, since the system's temporary folder may be too small for the weights.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -48,7 +49,9 @@ func run(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := pkg.checkDestination(output, c.String("inputs")); err != nil {
+	// An earlier run may have left its outputs in the inputs' folder.
+	read := slices.DeleteFunc(dataset.Files(c.String("inputs")), func(path string) bool { return filepath.Base(path) == "outputs.safetensors" })
+	if err := pkg.checkDestination(output, safetensorsKind, append(read, c.String("inputs"))...); err != nil {
 		return err
 	}
 

@@ -3,19 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/aotpack/aotpack/aot"
 	"github.com/aotpack/aotpack/aot/dataset"
-	"github.com/aotpack/aotpack/aot/tensor"
-	"github.com/aotpack/aotpack/aot/toolchain/scratch"
 	"github.com/aotpack/aotpack/runtime"
-	"github.com/aotpack/aotpack/weights"
 )
 
 // locate looks for the launch at which a sample goes wrong.
@@ -96,21 +89,4 @@ func (v validation) samplesToFollow(c *cli.Context, pkg *openPackage) (samples [
 		samples = append(samples, runtime.Sample{Name: shapeName(pkg.manifest, shape), Inputs: inputs})
 	}
 	return samples, nil
-}
-
-// savedSteps is the folder that --save names.
-type savedSteps string
-
-func (dir savedSteps) save(sample, launch int, kernel string, tensors map[string]*tensor.Tensor) error {
-	path := filepath.Join(string(dir), fmt.Sprint("sample", sample), fmt.Sprintf("%03d-%s.safetensors", launch, kernel))
-	return scratch.WriteFile(path, func(w io.Writer) error { return weights.WriteSafetensors(w, tensors) })
-}
-
-// clear removes an earlier run's files, which would pass for this one's.
-func (dir savedSteps) clear() error {
-	names, err := fs.Glob(os.DirFS(string(dir)), "sample[0-9]*/[0-9][0-9][0-9]*-*.safetensors")
-	for _, name := range names {
-		err = errors.Join(err, os.Remove(filepath.Join(string(dir), name)))
-	}
-	return err
 }

@@ -45,6 +45,7 @@ def export(
         precision: "fp32", "tf32", "fp16" or "bf16".
         kernels: A TOML file of `[kernel.NAME]` tables. A PyTorch custom operator that one names
             as its `op` becomes an ONNX node of that name, whose attributes are its other arguments.
+            Kernels are code, so name the file to build them: `aotpack build FOLDER/aotpack.toml`.
         onnx_options: Passed to `torch.onnx.export`, such as `output_names`.
     """
     sets = [examples] if isinstance(examples, Mapping) else list(examples)

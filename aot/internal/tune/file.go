@@ -1,6 +1,7 @@
 package tune
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -94,12 +95,23 @@ func (f *File) Add(records []Record) {
 	slices.SortStableFunc(f.Records, func(a, b Record) int { return a.compare(b.Key) })
 }
 
+// CheckReplaceable refuses a file that [Update] would rewrite without some of its contents. Notes that
+// are all comments read as a file with no records, and other tables are skipped.
+func CheckReplaceable(path string) error {
+	data, _ := os.ReadFile(path) // ReadFile reports one that cannot be read.
+	var all map[string]any
+	if len(bytes.TrimSpace(data)) > 0 && (toml.Unmarshal(data, &all) != nil || len(all) != 1 || all["tuned"] == nil) {
+		return fmt.Errorf("%s holds more than [[tuned]] tables, so it will not be overwritten", path)
+	}
+	return nil
+}
+
 // Update adds records to the file at path as it is now, since another build may have written it
 // during the tuning. The file is replaced whole or not at all.
 func Update(path string, records []Record) (*File, error) {
 	defer scratch.LockFolder(filepath.Dir(scratch.Target(path)))()
 	f, err := ReadFile(path)
-	if err != nil {
+	if err := cmp.Or(err, CheckReplaceable(path)); err != nil {
 		return nil, err
 	}
 	f.Add(records)

@@ -112,6 +112,19 @@ func TestFilesMergeByConcatenation(t *testing.T) {
 	}
 }
 
+func TestOnlyTuningFilesAreRewritten(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "mine")
+	for _, text := range []string{"# Notes\n", "name = 'net'\n[[tuned]]\nkernel = 'k'\n", "plain text"} {
+		if err := os.WriteFile(path, []byte(text), 0o666); err != nil {
+			t.Fatal(err)
+		}
+		_, err := Update(path, []Record{{Config: "new"}})
+		if left, _ := os.ReadFile(path); err == nil || string(left) != text {
+			t.Errorf("%q became %q, with the error %v", text, left, err)
+		}
+	}
+}
+
 func TestBuildsThatShareAFileKeepEachOthersRecords(t *testing.T) {
 	const builds = 8
 	path := filepath.Join(t.TempDir(), "tuning.toml")
