@@ -48,6 +48,6 @@ func (e *emitter) attention(n *loop.Nest) {
 			e.linef("all_keys,")
 		}
 		s, stores := e.epilogueScope(n, splitLoop(d, int64(config.Lanes)), tensor.Float32)
-		e.hook(strings.Fields("batch head query d"), s.accParameter(n, tensor.Float32), "", func() { s.finishEpilogue(n, stores) })
+		e.hook(strings.Fields("batch head query d"), s.accParameter(tensor.Float32), "", func() { s.finishEpilogue(stores) })
 	})
 }

@@ -39,10 +39,17 @@ func (e *emitter) contraction(n *loop.Nest) {
 		e.operandHook(b, config.B, "batch", "k", "n")
 		accumulator := gemm.Accumulator(problem.DType)
 		s, stores := e.epilogueScope(n, splitLoop(n.Axes[2], int64(config.Lanes)/group), accumulator)
+		end := ","
+		if n.Terms.Always() {
+			end = ""
+		}
 		if staged != nil {
-			s.storeByTMA(n, stores, accumulator, staged)
+			s.storeByTMA(n, stores, accumulator, staged, end)
 		} else {
-			s.epilogueHook(n, stores, accumulator, "", "")
+			s.epilogueHook(n, stores, accumulator, "", end)
+		}
+		if !n.Terms.Always() {
+			e.hook([]string{"batch", "m", "n", "k"}, "", "", func() { e.returnValue(e.program.Pool.Term(a.value, b.value, n.Terms)) })
 		}
 	})
 }

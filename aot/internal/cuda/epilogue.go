@@ -34,27 +34,13 @@ func (e *emitter) epilogueScope(n *loop.Nest, cols split, accumulator tensor.DTy
 	return s, stores
 }
 
-func (s *scope) accParameter(n *loop.Nest, accumulator tensor.DType) string {
-	if !n.Terms.Always() {
-		return fmt.Sprintf(", Vec<%s, %d> acc", storedType(accumulator), s.results)
-	}
+func (s *scope) accParameter(accumulator tensor.DType) string {
 	return fmt.Sprintf(", const Vec<%s, %d>& acc", storedType(accumulator), s.results)
 }
 
-func (s *scope) finishEpilogue(n *loop.Nest, stores []loop.Store) {
-	if !n.Terms.Always() {
-		s.redoNaNs(n)
-	}
+func (s *scope) finishEpilogue(stores []loop.Store) {
 	s.declareVector()
 	s.run(stores, nil, nil)
-}
-
-// redoNaNs mends the results in "acc" that a term which does not count has made NaN.
-func (e *emitter) redoNaNs(n *loop.Nest) {
-	e.include("aotpack/gemm_padding.cuh")
-	e.nested(fmt.Sprintf("redo_nans<%s>(acc, n, %s, [&](%[1]s n, %[1]s k) {", e.indexType, e.index(n.Inner.Extent())), "});", func() {
-		e.returnValue(e.program.Pool.Term(n.Operands[0], n.Operands[1], n.Terms))
-	})
 }
 
 // maxFetchedAhead bounds the registers that wait through a main loop.
@@ -73,12 +59,12 @@ func (e *emitter) resultHook(n *loop.Nest, extra, end string, body func()) {
 // epilogueHook prints the stores, in a hook whose parameters end with extra. Their plain loads go
 // into a hook of their own, which the template calls early.
 func (s *scope) epilogueHook(n *loop.Nest, stores []loop.Store, accumulator tensor.DType, extra, end string) {
-	finish := func() { s.finishEpilogue(n, stores) }
+	finish := func() { s.finishEpilogue(stores) }
 	early := slices.DeleteFunc(loop.Reachable(loop.Stored(stores), nil), func(v *loop.Value) bool {
 		return v.Op != loop.Load || len(v.Args) > 0 || (v.Uses(s.lane) && !s.isVectorLoad(v))
 	})
 	if early = first(maxFetchedAhead, early); len(early) == 0 {
-		s.resultHook(n, s.accParameter(n, accumulator)+extra, end, finish)
+		s.resultHook(n, s.accParameter(accumulator)+extra, end, finish)
 		return
 	}
 	s.nested("fetch_ahead(", ")"+end, func() {
@@ -86,7 +72,7 @@ func (s *scope) epilogueHook(n *loop.Nest, stores []loop.Store, accumulator tens
 			s.declareVector()
 			s.returnLoads(early)
 		})
-		s.resultHook(n, s.accParameter(n, accumulator)+", const Fetched& in"+extra, "", finish)
+		s.resultHook(n, s.accParameter(accumulator)+", const Fetched& in"+extra, "", finish)
 	})
 }
 

@@ -33,8 +33,6 @@ func (e *emitter) stageOutputs(n *loop.Nest, config gemm.Config) (gemm.Config, [
 	switch {
 	case err != nil:
 		return refuse(err)
-	case !n.Terms.Always() || slices.ContainsFunc(n.Values(), func(v *loop.Value) bool { return v.Op == loop.Divisor }):
-		return refuse("its epilogue must not run past the edges of the result")
 	case config.Lanes < 2:
 		return refuse("its epilogue cannot take pairs of columns")
 	case !config.StoresByTMA():
@@ -84,7 +82,7 @@ func describeOutputs(n *loop.Nest) (maps []*TensorMap, outputs []gemm.Output, er
 }
 
 // storeByTMA prints an epilogue that puts its results into boxes, and the hook that sends those off.
-func (s *scope) storeByTMA(n *loop.Nest, stores []loop.Store, accumulator tensor.DType, staged []stagedOutput) {
+func (s *scope) storeByTMA(n *loop.Nest, stores []loop.Store, accumulator tensor.DType, staged []stagedOutput, end string) {
 	rest := staged
 	s.boxes = make([]string, len(stores))
 	for i, store := range stores {
@@ -92,7 +90,7 @@ func (s *scope) storeByTMA(n *loop.Nest, stores []loop.Store, accumulator tensor
 			s.boxes[i], rest = rest[0].name, rest[1:]
 		}
 	}
-	s.nested("store_by_tma(", ")", func() {
+	s.nested("store_by_tma(", ")"+end, func() {
 		s.epilogueHook(n, stores, accumulator, ", Place place", ",")
 		var maps []string
 		s.resultHook(n, ", u32 part", ",", func() {

@@ -8,7 +8,8 @@
 // must divide size.n. The hook is called once for each such group in range, and for no other. Lanes
 // of a warp get neighbouring groups, so the hook's own loads and stores coalesce.
 //
-// An epilogue that loads anything should be given as fetch_ahead(fetch, finish).
+// An epilogue that loads anything should be given as fetch_ahead(fetch, finish). A product
+// with terms that are only padding takes one more hook, which gemm_padding.cuh describes.
 //
 // The templates wait for the prior grid and release the next one themselves.
 #pragma once

@@ -17,6 +17,7 @@
 
 #include "aotpack/float8.cuh"
 #include "aotpack/gemm_epilogue.cuh"
+#include "aotpack/gemm_padding.cuh"
 #include "aotpack/gemm_tile.cuh"
 
 namespace aotpack {
@@ -81,9 +82,9 @@ __device__ __forceinline__ void multiply(float* d, const Vec<u32, 4>& a, u32 b0,
 
 }  // namespace mma
 
-template <class Config, class AddressA, class AddressB, class Hook>
+template <class Config, class AddressA, class AddressB, class Hook, class Term = NoPadding>
 __device__ __forceinline__ void gemm_mma(GemmSize size, AddressA address_a, AddressB address_b,
-                                         Hook hook) {
+                                         Hook hook, Term term = {}) {
   using Element = typename Config::Element;
   constexpr int kTileM = Config::kTileM, kTileN = Config::kTileN, kTileK = Config::kTileK;
   constexpr int kWarpM = Config::kWarpM, kWarpN = Config::kWarpN;
@@ -178,9 +179,11 @@ __device__ __forceinline__ void gemm_mma(GemmSize size, AddressA address_a, Addr
     }
   }
 
+  const TileOrigin origin = {tile.batch, tile.m + warp_m, tile.n + warp_n};
+  mend_strips<16>(acc, size, origin, term);
   const auto hooks = in_two_steps(hook);
   WarpEpilogue<Config, kWarpM / 16, 16, kWarpN, kTileM, kTileN, 32, decltype(hooks)> epilogue(
-      size, {tile.batch, tile.m + warp_m, tile.n + warp_n}, tile, hooks);
+      size, origin, tile, hooks);
   __syncthreads();  // the stages become the warps' scratch
   epilogue.finish(acc, shared + warp * kChunkBytes);
 }

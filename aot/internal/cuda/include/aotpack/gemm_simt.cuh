@@ -12,7 +12,7 @@
 // A small tile has threads to spare, so kSplits sets of them divide each step of k.
 #pragma once
 
-#include "aotpack/gemm.cuh"
+#include "aotpack/gemm_padding.cuh"
 
 namespace aotpack {
 namespace simt {
@@ -97,8 +97,9 @@ __device__ __forceinline__ void sum_splits(const T* partial, Finish finish) {
 
 }  // namespace simt
 
-template <class Config, class LoadA, class LoadB, class Hook>
-__device__ __forceinline__ void gemm_simt(GemmSize size, LoadA load_a, LoadB load_b, Hook hook) {
+template <class Config, class LoadA, class LoadB, class Hook, class Term = NoPadding>
+__device__ __forceinline__ void gemm_simt(GemmSize size, LoadA load_a, LoadB load_b, Hook hook,
+                                          Term term = {}) {
   using T = typename Config::Accumulator;
   constexpr int kTileM = Config::kTileM, kTileN = Config::kTileN, kTileK = Config::kTileK;
   constexpr int kThreadM = Config::kThreadM, kThreadN = Config::kThreadN, kLanes = Config::kLanes;
@@ -156,9 +157,10 @@ __device__ __forceinline__ void gemm_simt(GemmSize size, LoadA load_a, LoadB loa
   }
 
   const auto epilogue = in_two_steps(hook);
-  const auto finish = [&](int row, int column, const Vec<T, kLanes>& sums) {
+  const auto finish = [&](int row, int column, Vec<T, kLanes> sums) {
     const int m = tile.m + row, n = tile.n + column;
     if (in_range<kTileM>(m, size.m) && in_range<kTileN>(n, size.n)) {
+      mend_run(sums, size, {tile.batch, m, n}, term);
       epilogue.finish(tile.batch, m, n, sums, epilogue.fetch(tile.batch, m, n));
     }
   };

@@ -29,8 +29,9 @@
 
 namespace aotpack {
 
-template <class Config, class HookA, class HookB, class Hook>
-__device__ __forceinline__ void gemm_wgmma(GemmSize size, HookA a, HookB b, Hook hook) {
+template <class Config, class HookA, class HookB, class Hook, class Term = NoPadding>
+__device__ __forceinline__ void gemm_wgmma(GemmSize size, HookA a, HookB b, Hook hook,
+                                           Term term = {}) {
   constexpr bool kGathered = !kIsBox<decltype(a(0, 0, 0))>;
   using Plan = wgmma::Plan<Config, kGathered>;
 
@@ -52,7 +53,7 @@ __device__ __forceinline__ void gemm_wgmma(GemmSize size, HookA a, HookB b, Hook
 
   if (warp < Plan::kConsumers / 32) {
     if constexpr (kRebalance) ptx::grow_registers<kConsumerRegisters>();
-    wgmma::Consumer<Plan, kConsumerRegisters>(Plan::work(size), warp).run(in_two_steps(hook));
+    wgmma::Consumer<Plan, kConsumerRegisters>(Plan::work(size), warp).run(in_two_steps(hook), term);
   } else {
     if constexpr (kRebalance) ptx::shrink_registers<kProducerRegisters>();
     const bool leader = warp == Plan::kConsumers / 32 && ptx::elect_one();

@@ -1,6 +1,7 @@
 // The warpgroups of gemm_wgmma.cuh that multiply the stages and run the epilogue.
 #pragma once
 
+#include "aotpack/gemm_padding.cuh"
 #include "aotpack/gemm_wgmma_plan.cuh"
 #include "aotpack/ptx_wgmma.cuh"
 
@@ -26,8 +27,8 @@ class Consumer {
         team_(Plan::kTeams == 1 ? 0 : warp / kTeamWarps),
         group_m_(warp % kTeamWarps / 4 * Plan::kGroupM) {}
 
-  template <class Hooks>
-  __device__ __forceinline__ void run(const Hooks& hooks) {
+  template <class Hooks, class Term>
+  __device__ __forceinline__ void run(const Hooks& hooks, Term term) {
     constexpr int kSpare = Registers - kStrips * Plan::kTileN / 2 - 48;
     using Finisher = typename Plan::Out::template Finisher<Plan, kStrips, kColumns, kSpare, Hooks>;
     typename Finisher::Scratch scratch(dynamic_shared() + Plan::kScratch +
@@ -47,11 +48,13 @@ class Consumer {
       Accumulators acc;
       multiply(acc, index);
       if constexpr (Plan::kSplits == 1) {
+        mend_strips<64>(acc, work_.size, origin, term);
         finisher.finish(acc, scratch);
       } else {
         if (finisher.idle()) return;
         float sums[1][kColumns / 2];
         sum_splits(acc[0], sums[0]);
+        mend_strips<64>(sums, work_.size, origin, term);
         return finisher.finish(sums, scratch);
       }
     }
