@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/aotpack/aotpack/aot/toolchain/cache"
 )
 
 // An NVRTCFiles is an installation of NVRTC.
@@ -17,6 +19,8 @@ type NVRTCFiles struct {
 	// Builtins is the library that NVRTC opens by name when it first compiles.
 	Builtins     string
 	Major, Minor int
+	// StandsInFor is the pinned version, if this one was found and is used only for want of that.
+	StandsInFor string
 }
 
 // AtLeast reports whether the installation is of the given version or a later one.
@@ -29,22 +33,48 @@ func (f NVRTCFiles) compare(other NVRTCFiles) int {
 }
 
 // NVRTC finds NVRTC. The setting, or else $AOTPACK_NVRTC, names the library or a folder that
-// holds it, and is final. Without one, the usual places are searched for version 12.9 or later;
-// older ones lack some of the default architectures. The last resort is a fetch.
+// holds it, and is final. Without one, the pinned version is sought in the usual places, and then
+// fetched. A later one is the last resort, since its kernels need a later driver; an earlier one
+// lacks some of the default architectures.
 func NVRTC(ctx context.Context, setting string, s Settings) (NVRTCFiles, error) {
 	if setting = cmp.Or(setting, os.Getenv("AOTPACK_NVRTC")); setting != "" {
 		return namedNVRTC(setting)
 	}
-	for root := range nvrtcRoots(ctx) {
-		if files, ok := nvrtcUnder(root); ok && files.AtLeast(12, 9) {
-			return files, nil
-		}
-	}
-	library, err := pinnedNVRTC.obtain(ctx, s)
+	tools, err := cache.Open(cache.Tools)
 	if err != nil {
 		return NVRTCFiles{}, err
 	}
-	return namedNVRTC(library)
+	var later []NVRTCFiles
+	for root := range nvrtcRoots(ctx, tools) {
+		for _, files := range nvrtcUnder(root) {
+			if order := files.compare(pinnedNVRTCVersion); order == 0 {
+				return files, nil
+			} else if order > 0 {
+				files.StandsInFor = pinnedNVRTC.version
+				later = append(later, files)
+			}
+		}
+	}
+	if len(later) == 0 {
+		library, err := pinnedNVRTC.obtain(ctx, s)
+		if err != nil {
+			return NVRTCFiles{}, err
+		}
+		return namedNVRTC(library)
+	}
+	standIn := later[0]
+	if s.Offline {
+		return standIn, nil
+	}
+	library, err := pinnedNVRTC.obtainIfPossible(ctx, s, tools)
+	if err == nil {
+		return namedNVRTC(library)
+	} else if ctx.Err() != nil {
+		return NVRTCFiles{}, ctx.Err()
+	}
+	s.logf("using NVRTC %d.%d at %s, whose kernels need a later driver than those of %s: %v",
+		standIn.Major, standIn.Minor, standIn.Library, standIn.StandsInFor, err)
+	return standIn, nil
 }
 
 func namedNVRTC(path string) (NVRTCFiles, error) {
@@ -57,8 +87,8 @@ func namedNVRTC(path string) (NVRTCFiles, error) {
 		return NVRTCFiles{}, fmt.Errorf("cannot use NVRTC: %w", err)
 	}
 	if info.IsDir() {
-		if files, ok := nvrtcUnder(path); ok {
-			return files, nil
+		if found := nvrtcUnder(path); len(found) > 0 {
+			return slices.MaxFunc(found, NVRTCFiles.compare), nil
 		}
 		return NVRTCFiles{}, fmt.Errorf("%s holds no libnvrtc.so with its libnvrtc-builtins.so", path)
 	}
@@ -75,9 +105,15 @@ func namedNVRTC(path string) (NVRTCFiles, error) {
 
 // nvrtcRoots yields the folders to search: those that the user chose first, and last those that
 // take another process to learn of.
-func nvrtcRoots(ctx context.Context) iter.Seq[string] {
+func nvrtcRoots(ctx context.Context, tools *cache.Cache) iter.Seq[string] {
+	fetchedRoots := func(ctx context.Context) []string {
+		if library, ok := pinnedNVRTC.cached(ctx, tools); ok {
+			return []string{filepath.Dir(library)}
+		}
+		return nil
+	}
 	return func(yield func(string) bool) {
-		for _, source := range []func(context.Context) []string{environmentRoots, loaderRoots, pythonRoots} {
+		for _, source := range []func(context.Context) []string{environmentRoots, fetchedRoots, loaderRoots, pythonRoots} {
 			for _, root := range source(ctx) {
 				if filepath.IsAbs(root) && !yield(root) {
 					return
@@ -90,11 +126,7 @@ func nvrtcRoots(ctx context.Context) iter.Seq[string] {
 func environmentRoots(context.Context) []string {
 	roots := []string{os.Getenv("CUDA_HOME"), os.Getenv("CUDA_PATH")}
 	roots = append(roots, filepath.SplitList(os.Getenv("LD_LIBRARY_PATH"))...)
-	roots = append(roots, os.Getenv("VIRTUAL_ENV"), os.Getenv("CONDA_PREFIX"))
-	if library, ok := pinnedNVRTC.cached(); ok {
-		roots = append(roots, filepath.Dir(library))
-	}
-	return roots
+	return append(roots, os.Getenv("VIRTUAL_ENV"), os.Getenv("CONDA_PREFIX"))
 }
 
 func loaderRoots(ctx context.Context) []string {
@@ -114,18 +146,15 @@ func pythonRoots(ctx context.Context) []string {
 // Where toolkits, conda environments, virtual environments and site-packages keep NVRTC.
 var nvrtcFolders = []string{".", "lib64", "lib", "targets/*/lib", "nvidia/*/lib", "lib/python*/site-packages/nvidia/*/lib"}
 
-// nvrtcUnder returns the newest installation below root.
-func nvrtcUnder(root string) (NVRTCFiles, bool) {
+// nvrtcUnder lists the installations below root.
+func nvrtcUnder(root string) []NVRTCFiles {
 	var found []NVRTCFiles
 	for _, pattern := range nvrtcFolders {
 		for _, dir := range glob(root, pattern) {
 			found = append(found, nvrtcIn(dir)...)
 		}
 	}
-	if len(found) == 0 {
-		return NVRTCFiles{}, false
-	}
-	return slices.MaxFunc(found, NVRTCFiles.compare), true
+	return found
 }
 
 // nvrtcIn lists the installations in dir. The builtins' name gives the version, so that a library

@@ -1,10 +1,12 @@
 package toolchain
 
 // Cubins from NVRTC 12.9 run on every driver from 525 on; those from 13 need 580.
+var pinnedNVRTCVersion = NVRTCFiles{Major: 12, Minor: 9}
+
 var pinnedNVRTC = pin{
 	title:   "NVRTC",
 	version: "12.9.86",
-	remedy:  "install version 12.9 or later, and name it with --nvrtc, AOTPACK_NVRTC or CUDA_HOME",
+	remedy:  "install version 12.9 or later, and name it with --nvrtc or AOTPACK_NVRTC",
 	pip: distribution{"nvidia-cuda-nvrtc-cu12", "nvidia/cuda_nvrtc/lib/libnvrtc.so.12", []string{
 		"210cf05005a447e29214e9ce50851e83fc5f4358df8b453155d5e1918094dcb4",
 		"096d4de6bda726415dfaf3198d4f5c522b8e70139c97feef5cd2ca6d4cd9cead",
@@ -18,7 +20,7 @@ var pinnedNVRTC = pin{
 var pinnedCMake = pin{
 	title:   "CMake",
 	version: "3.31.6",
-	remedy:  "install it and put it on the PATH",
+	remedy:  "install version 3.18 or later, and put it on the PATH",
 	pip: distribution{"cmake", "cmake/data/bin/cmake", []string{
 		"1c8b05df0602365da91ee6a3336fe57525b137706c4ab5675498f662ae1dbcec",
 		"42d9883b8958da285d53d5f69d40d9650c2d1bcf922d82b3ebdceb2b3a7d4521",

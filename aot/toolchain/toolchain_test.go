@@ -62,7 +62,7 @@ func TestNVRTCIsFoundWhereUsersHaveIt(t *testing.T) {
 		bareMachine(t)
 		tooOld, _ := fakeNVRTC(t, "lib64", 12, 4)
 		t.Setenv("CUDA_HOME", tooOld)
-		root, library := fakeNVRTC(t, folder, 13, 0)
+		root, library := fakeNVRTC(t, folder, 12, 9)
 		t.Setenv(variable, root)
 		if files, err := NVRTC(t.Context(), "", Settings{Offline: true}); files.Library != library {
 			t.Errorf("%s: got %+v, %v", variable, files, err)
@@ -98,18 +98,19 @@ func TestMissingTools(t *testing.T) {
 	wantError(t, err, "no C++ compiler")
 }
 
-// fakeConda installs CMake, records the given hash, and ends with the given status.
+// fakeConda installs CMake and NVRTC, records the given hash, and ends with the given status.
 func fakeConda(t *testing.T, bin, hash string, status int) {
 	t.Helper()
 	write(t, filepath.Join(bin, "conda"), fmt.Sprintf(`#!/bin/sh
 PATH=/bin:/usr/bin
 echo called >> "$0.calls"
 while [ "$1" != --prefix ]; do shift; done
-mkdir -p "$2/bin" "$2/conda-meta" && touch "$2/bin/cmake"
-echo '{"sha256": "%s"}' > "$2/conda-meta/cmake-%s-0.json"
+mkdir -p "$2/bin" "$2/lib" "$2/conda-meta" && cd "$2"
+touch bin/cmake lib/libnvrtc.so.12 lib/libnvrtc-builtins.so.12.9
+echo '{"sha256": "%s"}' | tee conda-meta/cmake-%s-0.json > conda-meta/cuda-nvrtc-%s-0.json
 echo last words
 exit %d
-`, hash, pinnedCMake.version, status))
+`, hash, pinnedCMake.version, pinnedNVRTC.version, status))
 }
 
 func TestFetchIsWholeOrAbsentAndHappensOnce(t *testing.T) {
@@ -121,7 +122,7 @@ func TestFetchIsWholeOrAbsentAndHappensOnce(t *testing.T) {
 	fakeConda(t, bin, "another", 0)
 	_, err = CMake(t.Context(), Settings{})
 	wantError(t, err, "pinned hash")
-	if path, ok := pinnedCMake.cached(); ok {
+	if path, err := CMake(t.Context(), Settings{Offline: true}); err == nil {
 		t.Fatalf("a failed fetch left %s", path)
 	}
 
@@ -139,8 +140,74 @@ func TestFetchIsWholeOrAbsentAndHappensOnce(t *testing.T) {
 	if _, err := CMake(t.Context(), Settings{Offline: true}); err != nil {
 		t.Errorf("the fetched copy is not used offline: %v", err)
 	}
-	if calls, _ := os.ReadFile(filepath.Join(bin, "conda.calls")); bytes.Count(calls, []byte("called")) != 3 {
-		t.Errorf("want two failures and one fetch, got:\n%s", calls)
+	if calls := condaCalls(bin); calls != 3 {
+		t.Errorf("want two failures and one fetch, got %d calls", calls)
+	}
+}
+
+func condaCalls(bin string) int {
+	calls, _ := os.ReadFile(filepath.Join(bin, "conda.calls"))
+	return bytes.Count(calls, []byte("called"))
+}
+
+func TestThePinnedNVRTCIsPreferred(t *testing.T) {
+	bin := bareMachine(t)
+	later, _ := fakeNVRTC(t, "lib64", 13, 0)
+	t.Setenv("CUDA_HOME", later)
+	want := func(when string, s Settings, major, calls int) {
+		t.Helper()
+		if files, err := NVRTC(t.Context(), "", s); err != nil || files.Major != major || condaCalls(bin) != calls {
+			t.Errorf("%s: got %+v, %v after %d fetches", when, files, err, condaCalls(bin))
+		}
+	}
+	fakeConda(t, bin, "", 1)
+	pinned, _ := fakeNVRTC(t, "lib", 12, 9)
+	t.Setenv("CONDA_PREFIX", pinned)
+	want("with both installed", Settings{}, 12, 0)
+	t.Setenv("CONDA_PREFIX", "")
+	if files, _ := NVRTC(t.Context(), "", Settings{Offline: true}); files.Major == 12 {
+		t.Skipf("the machine has the pinned NVRTC at %s", files.Library)
+	}
+
+	want("offline", Settings{Offline: true}, 13, 0)
+	var log strings.Builder
+	want("when the fetch fails", Settings{Log: &log}, 13, 1)
+	if !strings.Contains(log.String(), "using NVRTC 13.0") {
+		t.Errorf("the log is %q", log.String())
+	}
+	want("soon after", Settings{}, 13, 1)
+	fakeConda(t, bin, pinnedNVRTC.conda.sha256[0], 0)
+	t.Setenv("HTTPS_PROXY", "mended")
+	want("with other settings", Settings{}, 12, 2)
+	want("offline, once fetched", Settings{Offline: true}, 12, 2)
+	t.Setenv("AOTPACK_NVRTC", later)
+	want("when another is named", Settings{}, 13, 2)
+}
+
+func TestToolsThatAreTooOldArePassedOver(t *testing.T) {
+	early, late := bareMachine(t), t.TempDir()
+	t.Setenv("PATH", early+":"+late)
+	script := func(dir, name, command string) string {
+		write(t, filepath.Join(dir, name), "#!/bin/sh\n"+command)
+		return filepath.Join(dir, name)
+	}
+	script(early, "cmake", "echo cmake version 3.9.6")
+	script(early, "ninja", "echo 1.2.0")
+	script(early, "c++", "exit 1")
+	offline := Settings{Offline: true}
+	_, err := CMake(t.Context(), offline)
+	wantError(t, err, "3.18 or later")
+	_, err = CXX()
+	wantError(t, err, "cannot compile C++17")
+
+	for want, find := range map[string]func() (string, error){
+		script(late, "cmake", "echo cmake version 4.0.1"): func() (string, error) { return CMake(t.Context(), offline) },
+		script(late, "make", ""):                          func() (string, error) { return BuildTool(t.Context(), offline) },
+		script(late, "clang++", ""):                       CXX,
+	} {
+		if got, err := find(); got != want {
+			t.Errorf("got %q, %v, want %s", got, err, want)
+		}
 	}
 }
 
@@ -159,7 +226,7 @@ func TestDamagedToolIsFetchedAgain(t *testing.T) {
 	}
 }
 
-func TestPipChecksTheHash(t *testing.T) {
+func TestPipChecksTheHashAndObeysOnlyWhereToLook(t *testing.T) {
 	if testing.Short() {
 		t.Skip("runs pip")
 	}
@@ -189,12 +256,25 @@ func TestPipChecksTheHash(t *testing.T) {
 	}
 	wheels := t.TempDir()
 	write(t, filepath.Join(wheels, "tool-1.0-py3-none-any.whl"), wheel.String())
-	t.Setenv("PIP_NO_INDEX", "1")
-	t.Setenv("PIP_FIND_LINKS", wheels)
+	other, config := filepath.Join(wheels, "other.txt"), filepath.Join(wheels, "pip.conf")
+	write(t, other, "tool==2.0")
+	settings := map[string]string{
+		"require-virtualenv": "1", "dry-run": "1", "user": "1", "no-binary": ":all:", "platform": "win_amd64", "python-version": "2.7",
+		"prefix": t.TempDir(), "root": t.TempDir(), "target": t.TempDir(), "constraint": other, "requirement": other, "editable": wheels,
+	}
+	text := "[install]\nno-index = 1\nfind-links = " + wheels + "\n"
+	for name, value := range settings {
+		text += name + " = " + value + "\n"
+		t.Setenv("PIP_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_")), value)
+	}
+	write(t, config, text)
+	t.Setenv("PIP_CONFIG_FILE", config)
+	t.Setenv("PIP_FIND_LINKS", "")
 
 	install := func(hashed []byte) (string, error) {
 		p := pin{version: "1.0", pip: distribution{"tool", "tool/file", []string{fmt.Sprintf("%x", sha256.Sum256(hashed))}}}
-		return p.install(t.Context(), clients[0], filepath.Join(t.TempDir(), "tool"))
+		dir := t.TempDir()
+		return filepath.Join(dir, p.pip.file), p.install(t.Context(), clients[0], dir)
 	}
 	_, err := install(nil)
 	wantError(t, err, "Expected sha256")

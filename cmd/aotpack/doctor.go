@@ -9,6 +9,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot"
 	"github.com/aotpack/aotpack/aot/toolchain"
+	"github.com/aotpack/aotpack/aot/toolchain/cache"
 	"github.com/aotpack/aotpack/runtime"
 )
 
@@ -37,10 +38,14 @@ func doctor(c *cli.Context) error {
 	}
 	offline := toolchain.Settings{Offline: true}
 	line("aotpack", aot.Version(), nil)
-	cache, err := toolchain.CacheDir()
-	line("cache", cache, err)
+	cacheRoot, err := cache.Root()
+	line("cache", cacheRoot, err)
 	nvrtc, err := toolchain.NVRTC(c.Context, "", offline)
-	line("NVRTC", fmt.Sprintf("%d.%d at %s", nvrtc.Major, nvrtc.Minor, nvrtc.Library), err)
+	found := fmt.Sprintf("%d.%d at %s", nvrtc.Major, nvrtc.Minor, nvrtc.Library)
+	if nvrtc.StandsInFor != "" {
+		found += fmt.Sprintf("; builds use it only if they cannot fetch %s", nvrtc.StandsInFor)
+	}
+	line("NVRTC", found, err)
 	compiler, err := toolchain.CXX()
 	line("C++ compiler", compiler, err)
 	cmake, err := toolchain.CMake(c.Context, offline)

@@ -78,8 +78,6 @@ type cppEngine struct {
 	pkg *runtime.Package
 }
 
-func (cppEngine) Close() error { return nil }
-
 func (e cppEngine) Validate(ctx context.Context, samples ...runtime.Sample) (*runtime.Report, error) {
 	return e.Engine.Validate(ctx, e.pkg, samples...)
 }

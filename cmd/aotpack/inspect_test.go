@@ -17,7 +17,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/aotpack/aotpack/aot/toolchain"
+	"github.com/aotpack/aotpack/aot/toolchain/cache"
 )
 
 // TestReport runs testdata/report/browser.txt, which drives the page of inspect --html with these commands:
@@ -33,7 +33,7 @@ func TestReport(t *testing.T) {
 	if testing.Short() {
 		t.Skip("starts a browser")
 	}
-	cache, err := toolchain.CacheDir()
+	cacheRoot, err := cache.Root()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,7 +41,7 @@ func TestReport(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Files: []string{"testdata/report/browser.txt"},
 		Setup: func(env *testscript.Env) error {
-			env.Setenv("AOTPACK_CACHE", cache)
+			env.Setenv("AOTPACK_CACHE", cacheRoot)
 			env.Setenv("AOTPACK_NVRTC", os.Getenv("AOTPACK_NVRTC"))
 			env.Setenv("CXX", os.Getenv("CXX"))
 			return nil

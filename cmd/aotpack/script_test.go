@@ -14,6 +14,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/aotpack/aotpack/aot/toolchain"
+	"github.com/aotpack/aotpack/aot/toolchain/cache"
 	"github.com/aotpack/aotpack/runtime"
 	"github.com/aotpack/aotpack/weights"
 )
@@ -23,7 +24,7 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"aotpack": ma
 // TestScripts runs the scenarios in testdata/script. Each starts with the files of testdata/common,
 // and may use the commands below and the condition [gpu].
 func TestScripts(t *testing.T) {
-	cache, err := toolchain.CacheDir()
+	cacheRoot, err := cache.Root()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -47,7 +48,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script",
 		Setup: func(env *testscript.Env) error {
-			env.Setenv("AOTPACK_CACHE", cache)
+			env.Setenv("AOTPACK_CACHE", cacheRoot)
 			env.Setenv("AOTPACK_NVRTC", nvrtc.Library)
 			env.Setenv("ROOT", root)
 			env.Vars = append(env.Vars, goSettings...)

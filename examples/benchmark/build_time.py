@@ -25,7 +25,7 @@ def _onnx_to_runner(workshop: Workshop, name: str, scratch: Path) -> float:
     model = workshop.model_file(workshop.workload(name))
     build: list[str | Path] = [workshop.aotpack, "build", model, "--no-samples", "--arch=sm_90a"]
     workshop.run(*build, "-o", scratch / "untimed")  # It may have to fetch NVRTC.
-    shutil.rmtree(cache / "kernels")
+    shutil.rmtree(cache / "aotpack-store" / "kernels")
 
     start = time.monotonic()
     workshop.run(*build, "-o", package)

@@ -16,11 +16,12 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/aotpack/aotpack/aot/toolchain"
+	"github.com/aotpack/aotpack/aot/toolchain/cache"
 )
 
 // A builder makes the simulator's libraries with the host's compiler.
 type builder struct {
-	cache
+	cache    *cache.Cache
 	compiler string
 	// identity changes when the compiler does.
 	identity string
@@ -35,11 +36,11 @@ func newBuilder() (*builder, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := toolchain.CacheDir()
+	builds, err := cache.Open(cache.Simulator)
 	if err != nil {
 		return nil, err
 	}
-	return &builder{cache(filepath.Join(dir, "sim")), compiler, fmt.Sprint(compiler, info.Size(), info.ModTime().Unix())}, nil
+	return &builder{builds, compiler, fmt.Sprint(compiler, info.Size(), info.ModTime().Unix())}, nil
 }
 
 // commonFlags give C++ the arithmetic and the aliasing of CUDA, and let code change stacks.
@@ -58,7 +59,7 @@ func commonFlags() []string {
 // compile returns the path of the file called output that the compiler makes of files.
 func (b *builder) compile(ctx context.Context, files tree, output string, flags ...string) (string, error) {
 	flags = slices.Concat(commonFlags(), flags, []string{"-o", output})
-	dir, err := b.entry(files.digest(b.identity, fmt.Sprintf("%q", flags)), func(dir string) error {
+	dir, err := b.cache.Make(ctx, files.digest(b.identity, fmt.Sprintf("%q", flags)), func(dir string) error {
 		scratch := filepath.Join(dir, "scratch")
 		if err := files.write(scratch); err != nil {
 			return err
@@ -141,7 +142,7 @@ func wholeFolder(folder string) tree {
 
 // device returns the path of a copy of the driver that has its description beside it, in the form
 // that driver/device.cpp reads.
-func (b *builder) device(driver string, h hardware, kernels []*kernel) (string, error) {
+func (b *builder) device(ctx context.Context, driver string, h hardware, kernels []*kernel) (string, error) {
 	const library, description = "libcuda.so.1", "device"
 	hasClusters := 0
 	if h.arch.Major >= 9 {
@@ -152,7 +153,7 @@ func (b *builder) device(driver string, h hardware, kernels []*kernel) (string, 
 		files[description] += fmt.Sprintln(k.name, path.Join("..", filepath.Base(filepath.Dir(k.library)), filepath.Base(k.library)))
 		files[k.name+".image"] = string(k.image)
 	}
-	dir, err := b.entry(files.digest(driver), func(dir string) error {
+	dir, err := b.cache.Make(ctx, files.digest(driver), func(dir string) error {
 		code, err := os.ReadFile(driver)
 		if err != nil {
 			return err

@@ -73,7 +73,7 @@ func Prepare(ctx context.Context, fsys fs.FS, m *plan.Manifest, arch string) (*D
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	library, err := b.device(driver, hardware, kernels)
+	library, err := b.device(ctx, driver, hardware, kernels)
 	if err != nil {
 		return nil, err
 	}

@@ -1,11 +1,8 @@
 package nvrtc
 
 import (
-	"crypto/sha256"
+	"context"
 	"encoding/binary"
-	"encoding/hex"
-	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -13,40 +10,33 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/aotpack/aotpack/aot/toolchain/scratch"
+	"github.com/aotpack/aotpack/aot/toolchain/cache"
 )
 
-// A cache is a folder of compilations. An entry appears by rename, so builds can share the folder
-// without locks. It carries its own key and zstd's checksum, so a damaged one is only a miss.
-type cache string
+// An entry of the cache has one file: the parts of an output, each after its length, compressed.
+const entryFile = "output.zst"
 
 // Neither constructor can fail with these options.
 var (
-	encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(true))
+	encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest))
 	decoder, _ = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(1<<30))
 )
 
 // cacheKey hashes everything that a compilation depends on. The options hold the architecture.
 func cacheKey(compiler string, job Job) string {
-	hash := sha256.New()
-	add := func(texts ...string) {
-		fmt.Fprintf(hash, "%d;", len(texts))
-		for _, text := range texts {
-			fmt.Fprintf(hash, "%d:%s", len(text), text)
-		}
-	}
-	add(compiler, job.Name, job.Source)
-	add(job.Options...)
+	texts := []string{compiler, job.Name, job.Source, cache.Name(job.Options...)}
 	for _, name := range slices.Sorted(maps.Keys(job.Headers)) {
-		add(name, job.Headers[name])
+		texts = append(texts, name, job.Headers[name])
 	}
-	return hex.EncodeToString(hash.Sum(nil))
+	return cache.Name(texts...)
 }
 
-func (c cache) path(key string) string { return filepath.Join(string(c), key[:2], key[2:]+".zst") }
-
-func (c cache) get(key string) (*output, bool) {
-	packed, err := os.ReadFile(c.path(key))
+func (c *Compiler) recall(key string) (*output, bool) {
+	dir, ok := c.cache.Get(key)
+	if !ok {
+		return nil, false
+	}
+	packed, err := os.ReadFile(filepath.Join(dir, entryFile))
 	if err != nil {
 		return nil, false
 	}
@@ -54,25 +44,24 @@ func (c cache) get(key string) (*output, bool) {
 	if err != nil {
 		return nil, false
 	}
-	var storedKey []byte
 	var out output
-	for _, field := range []*[]byte{&storedKey, &out.cubin, &out.ptx, &out.log} {
+	for _, field := range []*[]byte{&out.cubin, &out.ptx, &out.log} {
 		size, n := binary.Uvarint(data)
 		if n <= 0 || size > uint64(len(data)-n) {
 			return nil, false
 		}
 		*field, data = data[n:][:size:size], data[n:][size:]
 	}
-	return &out, string(storedKey) == key
+	return &out, true
 }
 
-func (c cache) put(key string, out *output) error {
+func (c *Compiler) remember(ctx context.Context, key string, out *output) error {
 	var data []byte
-	for _, field := range [][]byte{[]byte(key), out.cubin, out.ptx, out.log} {
+	for _, field := range [][]byte{out.cubin, out.ptx, out.log} {
 		data = append(binary.AppendUvarint(data, uint64(len(field))), field...)
 	}
-	return scratch.WriteFile(c.path(key), func(w io.Writer) error {
-		_, err := w.Write(encoder.EncodeAll(data, nil))
-		return err
+	_, err := c.cache.Make(ctx, key, func(dir string) error {
+		return os.WriteFile(filepath.Join(dir, entryFile), encoder.EncodeAll(data, nil), 0o600)
 	})
+	return err
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -17,6 +16,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/aotpack/aotpack/aot/toolchain"
+	"github.com/aotpack/aotpack/aot/toolchain/cache"
 )
 
 // Settings say where NVRTC is, or what may be done to get it.
@@ -30,7 +30,7 @@ type Settings struct {
 // A Compiler is safe for concurrent use, and runs at most one compilation for each core.
 type Compiler struct {
 	library *library
-	cache   cache
+	cache   *cache.Cache
 	cores   *semaphore.Weighted
 	flights singleflight.Group
 }
@@ -66,13 +66,13 @@ func Open(ctx context.Context, s Settings) (*Compiler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot load NVRTC: %w", err)
 	}
-	dir, err := toolchain.CacheDir()
+	kernels, err := cache.Open(cache.Kernels)
 	if err != nil {
 		return nil, err
 	}
 	return &Compiler{
 		library: library,
-		cache:   cache(filepath.Join(dir, "kernels")),
+		cache:   kernels,
 		cores:   semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
 	}, nil
 }
@@ -123,7 +123,7 @@ func (c *Compiler) Compile(ctx context.Context, job Job) (*Result, error) {
 // interrupted, so a cancelled caller leaves a running compilation behind to finish on its own.
 func (c *Compiler) compileOnce(ctx context.Context, job Job) (*output, error) {
 	key := cacheKey(c.library.identity, job)
-	if out, ok := c.cache.get(key); ok {
+	if out, ok := c.recall(key); ok {
 		return out, nil
 	}
 	if err := c.cores.Acquire(ctx, 1); err != nil {
@@ -131,13 +131,13 @@ func (c *Compiler) compileOnce(ctx context.Context, job Job) (*output, error) {
 	}
 	defer c.cores.Release(1)
 	flight := c.flights.DoChan(key, func() (any, error) {
-		if out, ok := c.cache.get(key); ok {
+		if out, ok := c.recall(key); ok {
 			return out, nil
 		}
 		c.library.warmUp()
 		out, err := c.library.compile(job)
 		if err == nil {
-			_ = c.cache.put(key, out) // A full or read-only cache costs only time.
+			_ = c.remember(ctx, key, out) // A full or read-only cache costs only time.
 		}
 		return out, err
 	})

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/aotpack/aotpack/aot/toolchain/cache"
 )
 
 const reverseSource = `#include "size.cuh"
@@ -35,7 +37,10 @@ func coldCompiler(t *testing.T) (*Compiler, *atomic.Int32) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c.cache = cache(t.TempDir())
+	t.Setenv("AOTPACK_CACHE", t.TempDir())
+	if c.cache, err = cache.Open(cache.Kernels); err != nil {
+		t.Fatal(err)
+	}
 	var count atomic.Int32
 	compile := c.library.compileProgram
 	c.library.compileProgram = func(p program, n int32, options **byte) status {
@@ -94,7 +99,7 @@ extern "C" __global__ void spill(volatile float* data) {
 func TestDamagedEntriesAreRebuiltToTheSameBytes(t *testing.T) {
 	c, count := coldCompiler(t)
 	want := mustCompile(t, c, reverseJob("sm_75")).Image
-	entries, _ := filepath.Glob(filepath.Join(string(c.cache), "*", "*"))
+	entries, _ := filepath.Glob(filepath.Join(c.cache.Dir(), "*", entryFile))
 	if len(entries) != 1 {
 		t.Fatalf("the cache holds %q", entries)
 	}

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/aotpack/aotpack/aot/toolchain"
+	"github.com/aotpack/aotpack/aot/toolchain/cache"
 	"github.com/aotpack/aotpack/aot/toolchain/scratch"
 )
 
@@ -24,7 +24,7 @@ import (
 var helperFiles embed.FS
 
 // errUnavailable means that no kernel can be compiled, for any target.
-var errUnavailable = errors.New("name a Python that has Triton with --python or $AOTPACK_PYTHON")
+var errUnavailable = errors.New("name a Python that has a supported Triton with --python or $AOTPACK_PYTHON")
 
 // A Compiler is safe for concurrent use. It keeps up to one Python process for each core, since a
 // user's module may take seconds to import.
@@ -43,7 +43,7 @@ func Open(python string) (*Compiler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; %w", err, errUnavailable)
 	}
-	cache, err := toolchain.CacheDir()
+	compilations, err := cache.Open(cache.Triton)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func Open(python string) (*Compiler, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Compiler{python: python, dir: dir, removeDir: remove, cache: filepath.Join(cache, "triton")}
+	c := &Compiler{python: python, dir: dir, removeDir: remove, cache: compilations.Dir()}
 	c.cores = semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
 	files, err := fs.Sub(helperFiles, "helper")
 	if err == nil {

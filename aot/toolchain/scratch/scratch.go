@@ -25,12 +25,7 @@ func Make(parent string) (dir string, remove func(), err error) {
 	if err := os.MkdirAll(parent, 0o777); err != nil {
 		return "", nil, err
 	}
-	siblings, _ := os.ReadDir(parent)
-	for _, sibling := range siblings {
-		if sibling.IsDir() && strings.HasPrefix(sibling.Name(), Prefix) {
-			removeIfAbandoned(filepath.Join(parent, sibling.Name()))
-		}
-	}
+	Sweep(parent)
 	if dir, err = os.MkdirTemp(parent, Prefix); err != nil {
 		return "", nil, err
 	}
@@ -43,6 +38,16 @@ func Make(parent string) (dir string, remove func(), err error) {
 		_ = os.RemoveAll(dir)
 		_ = lock.Close()
 	}, nil
+}
+
+// Sweep removes the scratch folders in parent whose processes have ended.
+func Sweep(parent string) {
+	children, _ := os.ReadDir(parent)
+	for _, child := range children {
+		if child.IsDir() && strings.HasPrefix(child.Name(), Prefix) {
+			removeIfAbandoned(filepath.Join(parent, child.Name()))
+		}
+	}
 }
 
 func removeIfAbandoned(dir string) {

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import Path
 
 from triton.runtime.cache import FileCacheManager
@@ -12,6 +13,8 @@ class CheckedCache(FileCacheManager):  # type: ignore[misc]
 
     def get_group(self, filename: str) -> dict[str, str] | None:
         folder = Path(self.cache_dir)
+        with suppress(OSError):
+            folder.touch()  # aotpack trims the entries that were used least recently.
         try:
             hashes = json.loads((folder / _list_name(filename)).read_bytes())
             if filename in hashes and hashes == _hashes(folder, list(hashes)):

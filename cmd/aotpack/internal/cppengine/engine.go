@@ -22,6 +22,7 @@ import (
 	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/aot/toolchain"
+	"github.com/aotpack/aotpack/aot/toolchain/cache"
 	"github.com/aotpack/aotpack/runtime"
 	"github.com/aotpack/aotpack/runtime/sim"
 	"github.com/aotpack/aotpack/weights"
@@ -29,7 +30,10 @@ import (
 
 // An Engine is a package's runner and a device. Each call starts the runner once.
 type Engine struct {
-	program string // in a folder that also holds any external weights
+	// The program lies beside any external weights, in a folder that lasts only until Close.
+	program   string
+	removeDir func()
+
 	ordinal int
 	environ []string
 
@@ -37,8 +41,8 @@ type Engine struct {
 	architecture string
 }
 
-// Open verifies the package at the root of fsys, whose manifest is m, and builds it unless the cache
-// has it. The device is "cuda", "cuda:N", "sim" or "sim:ARCH".
+// Open verifies the package at the root of fsys, whose manifest is m, and builds it.
+// The device is "cuda", "cuda:N", "sim" or "sim:ARCH".
 func Open(ctx context.Context, fsys fs.FS, m *plan.Manifest, device string, settings toolchain.Settings) (*Engine, error) {
 	kind, which, _ := strings.Cut(device, ":")
 	ordinal, err := strconv.ParseUint(which, 10, 16)
@@ -51,12 +55,22 @@ func Open(ctx context.Context, fsys fs.FS, m *plan.Manifest, device string, sett
 		return nil, err
 	}
 
-	e := new(Engine)
+	builds, err := cache.Open(cache.CPP)
+	if err != nil {
+		return nil, err
+	}
+	dir, removeDir, err := builds.Scratch()
+	if err != nil {
+		return nil, err
+	}
+	e := &Engine{program: filepath.Join(dir, m.Name+"_run"), removeDir: removeDir}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
+	group.Go(func() error {
 		// Next to simulated kernels, the runtime's own time is nothing, and its compile time is not.
-		e.program, err = cachedRunner(ctx, source, !simulated, settings)
-		return err
+		if err := buildRunner(ctx, builds, source, e.program, !simulated, settings); err != nil {
+			return err
+		}
+		return source.copyExternalWeights(dir)
 	})
 	if simulated {
 		group.Go(func() error {
@@ -70,9 +84,16 @@ func Open(ctx context.Context, fsys fs.FS, m *plan.Manifest, device string, sett
 		e.ordinal, e.device.ID = int(ordinal), fmt.Sprintf("cuda:%d", ordinal)
 	}
 	if err := group.Wait(); err != nil {
+		removeDir()
 		return nil, err
 	}
 	return e, nil
+}
+
+// Close removes the runner, and with it the engine's copy of the weights.
+func (e *Engine) Close() error {
+	e.removeDir()
+	return nil
 }
 
 // Device returns the device's ID and, once something has run, its name and whether it is the simulator.
@@ -169,7 +190,7 @@ type reply struct {
 }
 
 func (e *Engine) call(ctx context.Context, args ...string) (r reply, err error) {
-	// The cache has just compared the whole program with its seal.
+	// Open has verified the package.
 	args = append(args, "--no-verify", "--json", "--device", strconv.Itoa(e.ordinal), "--package", filepath.Dir(e.program))
 	cmd := exec.CommandContext(ctx, e.program, args...)
 	var stdout, stderr bytes.Buffer

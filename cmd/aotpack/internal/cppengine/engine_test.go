@@ -1,9 +1,11 @@
 package cppengine
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/aot/plantest"
+	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/aot/toolchain"
 	"github.com/aotpack/aotpack/runtime"
 	"github.com/aotpack/aotpack/wrapper/wrappertest"
@@ -46,6 +49,11 @@ func TestEngine(t *testing.T) {
 		t.Skip("builds a C++ project")
 	}
 	device, arch := plantest.Target("sm_80")
+	nvrtc, err := toolchain.NVRTC(t.Context(), "", toolchain.Settings{})
+	must(t, err)
+	cacheRoot := t.TempDir()
+	t.Setenv("AOTPACK_NVRTC", nvrtc.Library)
+	t.Setenv("AOTPACK_CACHE", cacheRoot)
 	for _, c := range []struct {
 		version  int
 		external bool
@@ -59,10 +67,6 @@ func TestEngine(t *testing.T) {
 
 		e, err := open(t.Context(), t, dir, device)
 		must(t, err)
-		// A damaged entry is built again, which also keeps a warm cache from skipping the build.
-		must(t, os.Truncate(e.program, 100))
-		e, err = open(t.Context(), t, dir, device)
-		must(t, err)
 
 		report, err := e.Validate(t.Context(), pkg, sample("right", c.version, 1, 2), sample("wrong", c.version+1, 3))
 		must(t, err)
@@ -75,6 +79,19 @@ func TestEngine(t *testing.T) {
 		timing, err := e.Benchmark(t.Context(), sample("", 1, 1).Inputs, time.Millisecond)
 		if err != nil || timing.Runs == 0 || timing.Min > timing.Median || timing.Median > timing.Max {
 			t.Errorf("Benchmark gave %+v, %v", timing, err)
+		}
+
+		row := tensor.New(tensor.Float32, wrappertest.Width)
+		for i := range row.Len() {
+			row.SetFloat(i, float64(c.version*(7+i)))
+		}
+		weights := row.Data
+		if len(copiesIn(t, cacheRoot, weights)) == 0 {
+			t.Errorf("%+v: the search misses the runner's own weights", c)
+		}
+		must(t, e.Close())
+		if left := copiesIn(t, cacheRoot, weights); len(left) > 0 {
+			t.Errorf("%+v: the weights are left in %q", c, left)
 		}
 	}
 }
@@ -96,19 +113,17 @@ func TestOpenRefuses(t *testing.T) {
 	wantError(t, err, "src/refused.cpp: changed")
 }
 
-func TestPruneKeepsWhatIsRecentOrWithinTheBudget(t *testing.T) {
-	dir := t.TempDir()
-	for name, e := range map[string]struct {
-		size int64
-		age  time.Duration
-	}{"new": {keptBytes / 2, 0}, "old": {1, 2 * lately}, "older": {keptBytes, 3 * lately}} {
-		path := filepath.Join(dir, name)
-		must(t, os.WriteFile(path, nil, 0o666))
-		must(t, os.Truncate(path, e.size))
-		must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-e.age)))
-	}
-	prune(dir)
-	if left, _ := filepath.Glob(filepath.Join(dir, "*")); len(left) != 2 || filepath.Base(left[1]) != "old" {
-		t.Errorf("pruning left %q", left)
-	}
+// copiesIn lists the files below dir that hold data.
+func copiesIn(t *testing.T, dir string, data []byte) (paths []string) {
+	must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		contents, err := os.ReadFile(path)
+		if bytes.Contains(contents, data) {
+			paths = append(paths, path)
+		}
+		return err
+	}))
+	return paths
 }

@@ -66,6 +66,14 @@ func (s source) update(dir string, file *plan.File) error {
 	return s.copy(dir, file.Path)
 }
 
+// copyExternalWeights gives dir what a runner reads of a package whose weights are not linked in.
+func (s source) copyExternalWeights(dir string) error {
+	if w := s.manifest.Weights; w.GetExternal() && w.Size > 0 {
+		return errors.Join(s.copy(dir, plan.ManifestName), s.copy(dir, w.Path))
+	}
+	return nil
+}
+
 func (s source) copy(dir, name string) error {
 	from, err := s.fsys.Open(name)
 	if err != nil {

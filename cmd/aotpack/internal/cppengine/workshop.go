@@ -13,27 +13,45 @@ import (
 	"syscall"
 
 	"github.com/aotpack/aotpack/aot/toolchain"
+	"github.com/aotpack/aotpack/aot/toolchain/cache"
 	"github.com/aotpack/aotpack/wrapper"
 )
 
 // A workshop is a copy of a CMake project and its build tree. Packages of one name take turns in
 // the same one, and since they differ in little but the plan, the runtime is compiled only once.
 type workshop struct {
-	dir       string
-	compiler  string
-	buildType string
-	settings  toolchain.Settings
+	dir             string
+	compiler, cmake string
+	buildType       string
+	settings        toolchain.Settings
+}
+
+// buildRunner builds the package's runner in a workshop of the cache, and moves it to program.
+func buildRunner(ctx context.Context, builds *cache.Cache, s source, program string, optimised bool, settings toolchain.Settings) (err error) {
+	w := workshop{buildType: "None", settings: settings}
+	if optimised {
+		w.buildType = "Release"
+	}
+	if w.compiler, err = toolchain.CXX(); err != nil {
+		return err
+	}
+	if w.cmake, err = toolchain.CMake(ctx, settings); err != nil {
+		return err
+	}
+	// A build tree holds its own path, so it is of no use in a cache that was moved or copied.
+	name := cache.Name(builds.Dir(), s.manifest.Name, w.compiler, w.cmake, w.buildType, os.Getenv("CXXFLAGS"), os.Getenv("LDFLAGS"))
+	return builds.Update(ctx, name, func(dir string) error {
+		w.dir = dir
+		return w.build(ctx, s, program)
+	})
 }
 
 func (w workshop) sourceDir() string { return filepath.Join(w.dir, "source") }
 func (w workshop) buildDir() string  { return filepath.Join(w.dir, "build") }
 
-// build builds the package's runner and moves it to program. The caller holds the workshop's lock.
+// build leaves no weights in the workshop.
 func (w workshop) build(ctx context.Context, s source, program string) error {
-	// The mark is absent during a build, so nothing is trusted that a failed or killed one left.
-	mark := filepath.Join(w.dir, "sound")
-	sound := os.Remove(mark) == nil
-	if !sound || w.make(ctx, s, false) != nil {
+	if _, err := os.Stat(w.buildDir()); err != nil || w.make(ctx, s, false) != nil {
 		if err := w.make(ctx, s, true); err != nil {
 			return err
 		}
@@ -43,14 +61,10 @@ func (w workshop) build(ctx context.Context, s source, program string) error {
 	}
 	// These hold further copies of the weights.
 	object, archive := filepath.Join(w.sourceDir(), "weights"), filepath.Join(w.buildDir(), "lib"+s.manifest.Name+".a")
-	return errors.Join(os.RemoveAll(object), os.RemoveAll(archive), os.WriteFile(mark, nil, 0o666))
+	return errors.Join(os.RemoveAll(object), os.RemoveAll(archive))
 }
 
 func (w workshop) make(ctx context.Context, s source, afresh bool) error {
-	cmake, err := toolchain.CMake(ctx, w.settings)
-	if err != nil {
-		return err
-	}
 	if afresh {
 		if err := errors.Join(os.RemoveAll(w.sourceDir()), os.RemoveAll(w.buildDir())); err != nil {
 			return err
@@ -62,19 +76,19 @@ func (w workshop) make(ctx context.Context, s source, afresh bool) error {
 		}
 	}
 	if afresh {
-		if err := w.configure(ctx, cmake, s.manifest.Name); err != nil {
+		if err := w.configure(ctx, s.manifest.Name); err != nil {
 			return err
 		}
 	}
-	return run(ctx, cmake, "--build", w.buildDir(), "--parallel", strconv.Itoa(runtime.GOMAXPROCS(0)))
+	return run(ctx, w.cmake, "--build", w.buildDir(), "--parallel", strconv.Itoa(runtime.GOMAXPROCS(0)))
 }
 
-func (w workshop) configure(ctx context.Context, cmake, name string) error {
+func (w workshop) configure(ctx context.Context, name string) error {
 	tool, err := toolchain.BuildTool(ctx, w.settings)
 	if err != nil {
 		return err
 	}
-	return run(ctx, cmake, append(wrapper.GeneratorFor(tool), "-S", w.sourceDir(), "-B", w.buildDir(),
+	return run(ctx, w.cmake, append(wrapper.GeneratorFor(tool), "-S", w.sourceDir(), "-B", w.buildDir(),
 		"-DCMAKE_CXX_COMPILER="+w.compiler, "-DCMAKE_BUILD_TYPE="+w.buildType, "-D"+name+"_VERIFY=OFF", "-D"+name+"_INSTALL=OFF")...)
 }
 

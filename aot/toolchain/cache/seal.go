@@ -1,4 +1,4 @@
-package toolchain
+package cache
 
 import (
 	"fmt"
@@ -14,17 +14,17 @@ import (
 // that is cut short would crash the process that loads it.
 const sealName = ".aotpack-seal"
 
-// Seal records a checksum of the files in dir, an entry of the cache.
-func Seal(dir string) error {
+// seal records a checksum of the files in dir.
+func seal(dir string) error {
 	sum, err := treeSum(dir)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(dir, sealName), []byte(sum), 0o666)
+	return os.WriteFile(filepath.Join(dir, sealName), []byte(sum), 0o600)
 }
 
-// IsIntact reports whether dir was sealed, and has not changed since.
-func IsIntact(dir string) bool {
+// isIntact reports whether dir was sealed, and has not changed since.
+func isIntact(dir string) bool {
 	sealed, err := os.ReadFile(filepath.Join(dir, sealName))
 	if err != nil {
 		return false
