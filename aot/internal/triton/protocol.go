@@ -76,6 +76,8 @@ type Compiled struct {
 	Programmatic    bool     `json:"programmatic"`
 	// Descriptors has an entry for each descriptor argument if the target has TMA, and none if not.
 	Descriptors []Descriptor `json:"descriptors"`
+	// DescriptorFlags describes the booleans that follow a descriptor's strides if the target lacks TMA.
+	DescriptorFlags []string `json:"descriptor_flags"`
 }
 
 // A Descriptor is the tensor map that the compiled code expects, which is not always the one that

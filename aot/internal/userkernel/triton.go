@@ -132,7 +132,9 @@ func (s *Site) tritonArgs(compiled *triton.Compiled) []Arg {
 				args = append(args, s.pointerArg(arg.tensor))
 				integers(arg.name+".shape", tensor.Int64, d.shape)
 				integers(arg.name+".strides", tensor.Int64, d.strides)
-				args = append(args, numberArg(arg.name+" pads with NaN", typed{tensor.Bool, boolValue(false)}))
+				for _, flag := range compiled.DescriptorFlags {
+					args = append(args, numberArg(arg.name+" "+flag, typed{tensor.Bool, boolValue(false)}))
+				}
 			}
 			integers(arg.name+".shape", tensor.Int32, d.shape)
 			integers(arg.name+".strides", tensor.Int64, d.strides)

@@ -58,7 +58,11 @@ func TestTritonDescriptors(t *testing.T) {
 	wantEqual(t, "the count with TMA", len(l.Args), fmt.Sprint(2*(1+2*5)+2))
 
 	l = f.mustBuild("bfloat16[n, 2, 3, 8, 128]", table, "compute_80")
-	wantEqual(t, "the count without TMA", len(l.Args), fmt.Sprint(2*(2+4*5)+2))
+	flags := 2
+	if l.Compiler < "Triton 3.7" {
+		flags = 1
+	}
+	wantEqual(t, "the count without TMA", len(l.Args), fmt.Sprint(2*(1+flags+4*5)+2))
 	if !bytes.Contains(l.Image, []byte(".target sm_80")) {
 		t.Error("the image for compute_80 is not PTX")
 	}
@@ -86,6 +90,25 @@ func TestTritonMistakesAreNamed(t *testing.T) {
 			_, err := newTritonFixture(t).build("float32[4]", table, "sm_80")
 			wantError(t, err, want)
 		})
+	}
+}
+
+func TestTritonEarlyConfigPruneGetsKeywords(t *testing.T) {
+	f := newTritonFixture(t)
+	l := f.mustBuild("float32[4]", tritonCase("pruned").with(keys{"args": `["x", "y", 4]`, "constants": "{ SCALE = 8 }"}), "sm_80")
+	wantEqual(t, "the block for all keywords", l.Options[0], "BLOCK=64")
+	l = f.mustBuild("float32[4]", tritonCase("pruned_without_keywords"), "sm_80")
+	wantEqual(t, "the block for none", l.Options[0], "BLOCK=32")
+}
+
+func TestUnsupportedTritonIsNamed(t *testing.T) {
+	python := tritontest.Python(t)
+	for _, version := range []string{"3.4.0", "3.10.0+git1234"} {
+		f := newFixture(t)
+		f.python = python
+		f.write("triton.py", fmt.Appendf(nil, "__version__ = %q", version))
+		t.Setenv("PYTHONPATH", f.dir)
+		wantError(t, f.bind("float32[4]", tritonCase("two_vendors")), "it has Triton "+version+", and aotpack supports 3.5 to 3.9")
 	}
 }
 
@@ -136,7 +159,7 @@ func TestTritonCubinDependsOnNeitherFolderNorCache(t *testing.T) {
 		return l.Image
 	}
 	first := build()
-	cached, _ := filepath.Glob(filepath.Join(cache, "triton/*/*.cubin"))
+	cached, _ := filepath.Glob(filepath.Join(cache, "*/triton/*/*.cubin"))
 	if len(cached) != 1 {
 		t.Fatalf("the cache has %v", cached)
 	}

@@ -3,6 +3,7 @@
 The messages are defined in ../protocol.go.
 """
 
+import importlib
 import json
 import os
 import sys
@@ -16,6 +17,7 @@ os.environ.pop("TRITON_INTERPRET", None)
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:
     try:
+        importlib.import_module(".release", __package__)  # Before what other releases lack.
         from .kernel import Kernel, explain
     except ImportError as error:
         return {"error": f"{sys.executable} cannot compile Triton kernels: {error}", "fatal": True}

@@ -2,10 +2,11 @@
 
 import base64
 import importlib.util
+import inspect
 import sys
 import traceback
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,6 +16,7 @@ from triton.compiler import ASTSource, CompilationError
 from triton.runtime import Autotuner, Heuristics, JITFunction
 
 from . import target as targets
+from .release import DESCRIPTOR_FLAGS
 from .values import scalar, stand_in
 
 Table = dict[str, Any]
@@ -33,6 +35,7 @@ class Kernel:
         self._folder = Path(path).parent
         self._tuner: Any = None
         self._heuristics: dict[str, Callable[[Table], Any]] = {}
+        self._heuristics_before_tuner: dict[str, Callable[[Table], Any]] = {}
         function = getattr(_load(path, target), name, None)
         while isinstance(function, Autotuner | Heuristics):
             if isinstance(function, Heuristics):
@@ -40,7 +43,7 @@ class Kernel:
             elif self._tuner:
                 raise RefusalError(f"{name} has more than one @triton.autotune")
             else:
-                self._tuner = function
+                self._tuner, self._heuristics_before_tuner = function, dict(self._heuristics)
             function = function.fn
         if not isinstance(function, JITFunction):
             raise RefusalError(f"there is no @triton.jit function named {name}")
@@ -114,6 +117,7 @@ class Kernel:
             "scratch_bytes": getattr(metadata, "global_scratch_size", 0),
             "programmatic": getattr(metadata, "launch_pdl", False),
             "descriptors": getattr(metadata, "tensordesc_meta", None) or [],
+            "descriptor_flags": DESCRIPTOR_FLAGS,
         }
 
     def _configs(self, call: Table) -> list[Table]:
@@ -122,7 +126,13 @@ class Kernel:
             return [_scalars(config) for config in call.get("configs") or [{}]]
         configs = self._tuner.configs
         if prune := self._tuner.early_config_prune:
+            # A launch may pass any argument by position or by keyword, so each is given both ways.
             arguments = {name: stand_in(a) for name, a in call["arguments"].items()}
+            arguments |= _scalars(call.get("settings", {}))
+            for name, heuristic in self._heuristics_before_tuner.items():
+                what = f"the heuristic for {name}"
+                arguments[name] = _at_build_time(what, heuristic, self._defaults() | arguments)
+            prune = partial(prune, **_keywords_for(prune, arguments))
             configs = _at_build_time("early_config_prune", prune, configs, arguments)
         if not configs:
             raise RefusalError("early_config_prune leaves no config")
@@ -133,13 +143,16 @@ class Kernel:
             )
         return [config.all_kwargs() for config in configs]
 
+    def _defaults(self) -> Table:
+        return {p.name: p.default for p in self._function.params if p.has_default}
+
     def _resolve(self, call: Table, config: Table) -> tuple[Table, Table, list[str]]:
         """Return all of the kernel's constants, the options, and other vendors' options."""
         parameters = {parameter.name: parameter for parameter in self._function.params}
         arguments = call["arguments"]
         settings = {name: scalar(a) for name, a in arguments.items() if a["type"] == "constexpr"}
         settings |= config | _scalars(call.get("settings", {}))
-        defaults = {name: p.default for name, p in parameters.items() if p.has_default}
+        defaults = self._defaults()
         for name, heuristic in self._heuristics.items():
             known = defaults | {name: stand_in(a) for name, a in arguments.items()} | settings
             settings[name] = _at_build_time(f"the heuristic for {name}", heuristic, known)
@@ -234,6 +247,14 @@ def _at_build_time(what: str, function: Callable[..., Any], *arguments: Any) -> 
     except Exception as error:
         raise RefusalError(f"{what} cannot be resolved at build time: {error}") from error
     return result
+
+
+def _keywords_for(prune: Callable[..., Any], arguments: Table) -> Table:
+    """Those of the arguments that it takes, after the two that it is given by position."""
+    parameters = inspect.signature(prune).parameters
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    names = set(arguments if takes_any else parameters) - set(list(parameters)[:2])
+    return {name: value for name, value in arguments.items() if name in names}
 
 
 def _scalars(table: Table) -> Table:

@@ -54,3 +54,27 @@ def not_a_power_of_two() -> tl.tensor:
 @triton.jit
 def mistaken(x: tl.tensor, y: tl.tensor) -> None:
     tl.store(y + not_a_power_of_two(), 0)
+
+
+def fitting(configs: list[triton.Config], _: object, **kwargs: int) -> list[triton.Config]:
+    return [
+        c for c in configs if c.kwargs["BLOCK"] == kwargs["n"] * kwargs["SCALE"] * kwargs["TWO"]
+    ]
+
+
+BLOCKS = [triton.Config({"BLOCK": block}) for block in (16, 32, 64)]
+
+
+@triton.heuristics({"TWO": lambda _: 2})
+@triton.autotune(BLOCKS, key=[], prune_configs_by={"early_config_prune": fitting})
+@triton.jit
+def pruned(
+    x: tl.tensor, y: tl.tensor, n: int, SCALE: tl.constexpr, TWO: tl.constexpr, BLOCK: tl.constexpr
+) -> None:
+    pass
+
+
+@triton.autotune(BLOCKS, key=[], prune_configs_by={"early_config_prune": lambda c, _: c[1:2]})
+@triton.jit
+def pruned_without_keywords(x: tl.tensor, y: tl.tensor, BLOCK: tl.constexpr) -> None:
+    pass
