@@ -2,8 +2,7 @@
 
     python -m examples.scale.big_weights [--device cuda:0]
 
-It needs onnx, CMake and lld, and four times the table's size on disk. One copy stays behind, in
-the runner that aotpack caches.
+It needs onnx, CMake and lld, and four times the table's size on disk.
 """
 
 import argparse
