@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/dataset"
@@ -38,11 +39,16 @@ func Reference(ctx context.Context, path string, dims map[string]int64) (inputs,
 	}
 	inputs = stored.manifest.RandomInputs(sizes, dataset.Seed)
 	outputs, err = evaluate(ctx, stored.manifest, g, inputs)
-	for name, t := range outputs {
-		// An output may be a weight, whose file is about to be unmapped.
-		outputs[name] = &tensor.Tensor{DType: t.DType, Shape: t.Shape, Data: append([]byte{}, t.Data...)}
+	return inputs, copied(outputs), err
+}
+
+// copied returns tensors with memory of their own. An output may be a weight, whose file is mapped.
+func copied(tensors map[string]*tensor.Tensor) map[string]*tensor.Tensor {
+	copies := maps.Clone(tensors)
+	for name, t := range tensors {
+		copies[name] = &tensor.Tensor{DType: t.DType, Shape: t.Shape, Data: append([]byte{}, t.Data...)}
 	}
-	return inputs, outputs, err
+	return copies
 }
 
 func evaluate(ctx context.Context, m *plan.Manifest, g *graph.Graph, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {

@@ -59,6 +59,9 @@ func Refit(ctx context.Context, r RefitOptions) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.Package, err)
 	}
+	if err := old.checkNarrowing(g.Slots); err != nil {
+		return fmt.Errorf("%s cannot take the place of the package's model: %w; build the package again", r.Model, err)
+	}
 
 	m := proto.CloneOf(old.manifest)
 	m.Samples, m.Files = nil, nil

@@ -43,6 +43,8 @@ type validation struct {
 	data      []string
 	allShapes bool
 	tools     toolchain.Settings
+	// magnitudes run in the first engine alone, since both launch the same kernels.
+	magnitudes []runtime.Sample
 }
 
 func validate(c *cli.Context) error {
@@ -123,6 +125,9 @@ func (v validation) run(c *cli.Context, pkg *openPackage) error {
 	if err != nil {
 		return err
 	}
+	if v.magnitudes, err = v.otherMagnitudes(c, pkg, samples); err != nil {
+		return err
+	}
 	all := &summary{w: c.App.Writer}
 	arch, err := v.runOn(c, pkg, v.device, samples, all)
 	if err != nil {
@@ -152,6 +157,11 @@ func (v validation) runOn(c *cli.Context, pkg *openPackage, device string, sampl
 			}
 			arch = report.Architecture
 			all.begin(name, report)
+			if name == v.engines[0] {
+				if _, err := tryEach(c, pkg, engine, v.magnitudes, all); err != nil {
+					return err
+				}
+			}
 			if !v.allShapes {
 				return nil
 			}

@@ -73,13 +73,22 @@ func (v validation) samplesToFollow(c *cli.Context, pkg *openPackage) (samples [
 	if len(samples) == 0 {
 		shapes = smallShape(pkg.manifest)
 	}
-	if v.allShapes {
+	magnitudes, err := v.otherMagnitudes(c, pkg, samples)
+	if err != nil {
+		return nil, err
+	}
+	if v.allShapes || len(magnitudes) > 0 {
 		engine, err := pkg.load(c.Context, "go", v.device, v.tools)
 		if err != nil {
 			return nil, err
 		}
 		defer engine.Close()
-		shapes = append(shapes, dataset.AllShapes(pkg.manifest, engine.Architecture())...)
+		if v.allShapes {
+			shapes = append(shapes, dataset.AllShapes(pkg.manifest, engine.Architecture())...)
+		}
+		if magnitudes, err = tryEach(c, pkg, engine, magnitudes, &summary{w: io.Discard}); err != nil {
+			return nil, err
+		}
 	}
 	for _, shape := range shapes {
 		if len(shape.Dims) != len(pkg.manifest.Dims) {
@@ -88,5 +97,5 @@ func (v validation) samplesToFollow(c *cli.Context, pkg *openPackage) (samples [
 		inputs := pkg.manifest.RandomInputs(shape.Dims, dataset.Seed)
 		samples = append(samples, runtime.Sample{Name: shapeName(pkg.manifest, shape), Inputs: inputs})
 	}
-	return samples, nil
+	return append(samples, magnitudes...), nil
 }

@@ -14,7 +14,7 @@ func (e *emitter) contraction(n *loop.Nest) {
 	epilogue := &loop.Nest{Axes: n.Axes, Stores: n.Stores}
 	problem := gemm.Problem{
 		Batch: batch.Extent(), M: m.Extent(), N: col.Extent(), K: k.Extent(),
-		DType: n.Operands[0].DType, TF32: e.policy.Precision == "tf32", A: a.Operand, B: b.Operand,
+		DType: n.Operands[0].DType, TF32: n.TF32, A: a.Operand, B: b.Operand,
 		MaxLanes: int(min(e.epilogueLanes(epilogue, n.Axes[2])*group, maxLanes)), EpilogueCost: instructions(epilogue.Values()) / int(group),
 	}
 	if a.value.Op == loop.Load {

@@ -65,6 +65,14 @@ type Source struct{ Name, OpType string }
 // String names the node for a message.
 func (s Source) String() string { return s.OpType + ` node "` + s.Name + `"` }
 
+// SourceOf names the ONNX node that n ends.
+func (g *Graph) SourceOf(n *Node) string {
+	if len(n.Origins) == 0 {
+		return "a constant"
+	}
+	return g.Sources[n.Origins[len(n.Origins)-1]].String()
+}
+
 // A Shape has one size for each axis.
 type Shape = []sym.Expr
 
@@ -84,6 +92,7 @@ type Node struct {
 	Order   []int        // axes from outermost to innermost; nil for row-major
 	// Operands is the type in which a contraction reads its arguments.
 	Operands tensor.DType
+	TF32     bool // a contraction may round float32 operands to TF32
 
 	constant bool
 }

@@ -43,6 +43,14 @@ func (f *File) Numbered(slots []*tensor.Tensor) (*graph.Graph, map[uint32]*graph
 	return g, d.nodes, err
 }
 
+// Packed is like Numbered, but keeps each weight a Weight, as the passes left it.
+func (f *File) Packed(slots []*tensor.Tensor) (*graph.Graph, map[uint32]*graph.Node, error) {
+	d := newDecoder(f.stored)
+	d.packed = true
+	g, err := d.graph(slots)
+	return g, d.nodes, err
+}
+
 // Outline returns what the outline encoded, or nil if there was none.
 func (f *File) Outline() []byte { return f.stored.Outline }
 
@@ -59,6 +67,7 @@ type decoder struct {
 	file    *graphpb.File
 	builder *graph.Builder
 	weights map[string]*tensor.Tensor
+	packed  bool
 	exprs   []sym.Expr
 	nodes   map[uint32]*graph.Node
 }
@@ -144,7 +153,11 @@ func (d *decoder) node(index uint32) *graph.Node {
 	}
 	switch op := op.(type) {
 	case graph.Weight:
-		d.nodes[index] = d.weight(at(d.builder.Graph.Slots, uint32(op.Slot)).Recipe, dtype, shape, convert[int](stored.Order))
+		if slot := at(d.builder.Graph.Slots, uint32(op.Slot)); d.packed {
+			d.nodes[index] = d.builder.Node(op, dtype, shape)
+		} else {
+			d.nodes[index] = d.weight(slot.Recipe, dtype, shape, convert[int](stored.Order))
+		}
 	case graph.Constant:
 		if op.Data == nil {
 			op.Data = d.weights[op.Name]

@@ -113,11 +113,23 @@ func TestNamesWhereRoundingBuildsUp(t *testing.T) {
 		identity.SetFloat(17*i, 1)
 	}
 	// Near 1000, float16 has steps of a half, and the second product takes the 1000 away again.
-	shifted := m.Op("Add", m.Op("MatMul", m.Input("x", f32, 4, 16), m.Weight("w", identity)), m.Scalar(f32, 1000))
-	back := m.Op("Sub", m.Op("MatMul", shifted, m.Weight("v", identity)), m.Scalar(f32, 1000))
+	// Only a run shows how large the offset is.
+	offset := m.Input("offset", f32)
+	shifted := m.Op("Add", m.Op("MatMul", m.Input("x", f32, 4, 16), m.Weight("w", identity)), offset)
+	back := m.Op("Sub", m.Op("MatMul", shifted, m.Weight("v", identity)), offset)
 	m.Output("y", back)
 	s := build(t, aot.Options{Model: m.Save(t), Precision: "fp16"})
-	s.want(given(onnxtest.Random(1, f32, 4, 16)), back, "built up", "--keep-fp32")
+	s.want(runtime.Sample{Inputs: tensors{"x": onnxtest.Random(1, f32, 4, 16), "offset": filled(f32, 1000)}}, back, "built up", "--keep-fp32")
+}
+
+func TestDoesNotBlameTheModelForAnUnderflow(t *testing.T) {
+	m := onnxtest.New(20)
+	x := m.Input("x", f16, 4, 16)
+	power := m.Op("Mul", x, x)
+	logarithm := m.Op("Log", m.Op("MatMul", power, m.Weight("w", filled(f16, 0.5, 16, 16))))
+	m.Output("y", logarithm)
+	s := build(t, aot.Options{Model: m.Save(t)})
+	s.want(given(filled(f16, 1e-4, 4, 16)), logarithm, "out of rounded values", `Mul "`+power+`", which is stored as float16`)
 }
 
 func TestSuspectsUsersKernelsLast(t *testing.T) {

@@ -75,8 +75,23 @@ func (s *search) traceNonFinite(ctx context.Context, c comparison) (*Finding, er
 		return s.judged[start].clues[nonFinite], nil
 	case c.exact == nil && start == c.node:
 		return blame(""), nil
+	case c.exact != nil && kindOf(c.reference.Float(element)) == finite:
+		c.overflowed = true
+		finding := blame(fmt.Sprintf(", and without rounding it would have %.6g", c.reference.Float(element)), s.narrowOperands(c, start)...)
+		finding.Summary += " out of rounded values"
+		return finding, nil
 	}
 	return blame("", fmt.Sprintf("The model does so too, starting at %s.", s.sourceOf(start))), nil
+}
+
+// narrowOperands names the 16-bit tensors that start is computed from, and what to do about them.
+func (s *search) narrowOperands(c comparison, start *graph.Node) (lines []string) {
+	for _, parent := range s.judgedBehind(start) {
+		if parent != c.value && graph.Arithmetic(parent.dtype) != parent.dtype {
+			lines = append(lines, fmt.Sprintf("%s reads the result of %s, which is stored as %v.", s.sourceOf(start), s.sourceOf(parent.node), parent.dtype))
+		}
+	}
+	return append(lines, "Try --keep-fp32 on the nodes before it, or a wider --precision.")
 }
 
 // startOf walks back from c through what passed its NaN or infinity on. It thus ignores one that the

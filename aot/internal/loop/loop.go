@@ -96,6 +96,7 @@ type Nest struct {
 	// Terms holds where a product of a Contraction's operands counts. Elsewhere one of them is 0.
 	Terms Mask
 
+	TF32       bool     // a Contraction may round its float32 operands to TF32
 	Window     Window   // of a Reduction that has one
 	Descending bool     // of a Sort
 	Feature    sym.Expr // the index variable that an Attention's Q and K share

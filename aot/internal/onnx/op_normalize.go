@@ -127,7 +127,8 @@ func groupNorm(c *call) *graph.Node {
 	return c.affine(y, c.perChannel(1, x), c.perChannel(2, x))
 }
 
-// batchNorm is x·scale + shift, where both are constant if the statistics are.
+// batchNorm subtracts the mean before it scales, and rounds only its result, since the mean may be far
+// above the spread.
 func batchNorm(c *call) *graph.Node {
 	x := needFloat(c.ranked(0, 1, maxRank))
 	if x.Rank() == 1 { // a batch of one channel
@@ -146,8 +147,7 @@ func batchNorm(c *call) *graph.Node {
 		return c.Cast(c.perChannel(i, x), graph.Arithmetic(x.DType))
 	}
 	scale := c.div(parameter(1), c.Map(graph.Sqrt, c.plus(parameter(4), c.float("epsilon", 1e-5))))
-	shift := c.sub(parameter(2), c.mul(parameter(3), scale))
-	return c.affine(x, c.Cast(scale, x.DType), c.Cast(shift, x.DType))
+	return c.Cast(c.affine(c.sub(c.Cast(x, scale.DType), parameter(3)), scale, parameter(2)), x.DType)
 }
 
 // standardizeWeights is a batch norm in training mode, which timm applies to weights at inference.

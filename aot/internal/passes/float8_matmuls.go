@@ -23,7 +23,7 @@ func float8MatMuls(g *graph.Graph, p policy.Policy) {
 		if !xOK || !yOK {
 			return nil
 		}
-		p.Explainf(policy.Float8MatMuls, "%s multiplies float8 operands, and scales the result", sourceOf(g, old))
+		p.Explainf(policy.Float8MatMuls, "%s multiplies float8 operands, and scales the result", g.SourceOf(old))
 		b.Origins = graph.MergeOrigins(old.Origins, x.origins, y.origins)
 		product := b.Node(graph.MatMul{}, tensor.Float32, old.Shape, x.float8, y.float8)
 		return b.Cast(b.Map(graph.Mul, b.Map(graph.Mul, product, x.scale), y.scale), old.DType)

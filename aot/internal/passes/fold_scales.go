@@ -6,35 +6,41 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/eval"
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/narrowing"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/tensor"
 )
 
 // foldScales moves multiplications to where they are free: a scalar from a product's operand to
 // its epilogue, and a batch norm into the weights and bias of the convolution before it.
 func foldScales(g *graph.Graph, p policy.Policy) {
-	users := userCounts(g)
-	// A convolution, with or without its bias, whose only user is still to come.
-	private := map[*graph.Node]bool{}
+	users, analysis := userCounts(g), narrowing.Of(g)
+	// The convolutions, with all that has been folded into them, whose only user is still to come.
+	private := map[*graph.Node]biasedConv{}
 	g.Rewrite(func(b *graph.Builder, old *graph.Node, args []*graph.Node) *graph.Node {
-		var n *graph.Node
+		var c biasedConv
 		switch {
 		case graph.Is[graph.MatMul](old):
 			return hoistScalars(b, old, args)
-		case graph.Is[graph.Conv](old) && args[1].IsConstant():
-			n = b.Copy(old, args)
-		case (graph.IsMap(old, graph.Add) || graph.IsMap(old, graph.Mul)) && private[args[0]] && old.DType.IsFloat():
-			vector := constantAlong(b, args[1], 1)
-			if vector == nil || (graph.IsMap(old, graph.Mul) && hasInfinity(vector)) {
+		case graph.Is[graph.Conv](old) && args[1].IsConstant() && old.DType.IsFloat():
+			c = biasedConv{conv: b.Copy(old, args), dtype: old.DType}
+		// Where a large mean is taken away, the rounding of scaled weights would be magnified.
+		case graph.Is[graph.Map](old) && private[args[0]].conv != nil && !analysis.IsCentring(old):
+			b.Origins = graph.MergeOrigins(args[0].Origins, b.Origins)
+			if c = private[args[0]].then(b, old, args); c.conv == nil {
+				b.Origins = old.Origins
 				return nil
-			}
-			if n = foldIntoConv(b, old.Op.(graph.Map).Fn, args[0], vector); graph.IsMap(old, graph.Mul) {
-				p.Explainf(policy.FoldScales, "%s is folded into a convolution's weights", sourceOf(g, old))
+			} else if graph.IsMap(old, graph.Mul) {
+				p.Explainf(policy.FoldScales, "%s is folded into a convolution's weights", g.SourceOf(old))
 			}
 		default:
 			return nil
 		}
-		private[n] = users[old] == 1
+		n := c.node(b)
+		if delete(private, n); users[old] == 1 {
+			private[n] = c
+		}
 		return n
 	})
 }
@@ -86,6 +92,54 @@ func constantAlong(b *graph.Builder, n *graph.Node, axis int) *graph.Node {
 	})
 }
 
+// A biasedConv is a convolution of constant weights, widened to dtype, plus a vector or nothing.
+type biasedConv struct {
+	conv, bias *graph.Node
+	dtype      tensor.DType
+}
+
+func (c biasedConv) node(b *graph.Builder) *graph.Node {
+	n := b.Cast(c.conv, c.dtype)
+	if c.bias == nil {
+		return n
+	}
+	return b.Map(graph.Add, n, spreadAlong(b, c.bias, n.Shape, 1))
+}
+
+// then returns c after the Map step, or the zero value if that cannot be folded into it.
+func (c biasedConv) then(b *graph.Builder, step *graph.Node, args []*graph.Node) biasedConv {
+	fn, wide := step.Op.(graph.Map).Fn, graph.Arithmetic(c.dtype)
+	if fn == graph.Cast && step.DType == wide {
+		if c.dtype = wide; c.bias != nil {
+			c.bias = b.Cast(c.bias, wide)
+		}
+		return c
+	}
+	if fn != graph.Add && fn != graph.Sub && fn != graph.Mul {
+		return biasedConv{}
+	}
+	vector := constantAlong(b, args[1], 1)
+	switch {
+	case vector == nil || (fn == graph.Mul && hasInfinity(vector)):
+		return biasedConv{}
+	case c.bias != nil:
+		c.bias = b.Map(fn, c.bias, vector)
+	case fn == graph.Add:
+		c.bias = vector
+	case fn == graph.Sub:
+		c.bias = b.Map(fn, b.Number(c.dtype, 0), vector)
+	}
+	if fn == graph.Mul {
+		weights := c.conv.Args[1]
+		scaled := b.Map(graph.Mul, b.Cast(weights, c.dtype), spreadAlong(b, vector, weights.Shape, 0))
+		if weights.DType == tensor.Float16 && !narrowing.FitsHalf(scaled) {
+			return biasedConv{}
+		}
+		c.conv = b.Copy(c.conv, []*graph.Node{c.conv.Args[0], b.Cast(scaled, weights.DType)})
+	}
+	return c
+}
+
 // hasInfinity reports whether a constant has a factor that would turn terms of both signs into NaN.
 func hasInfinity(vector *graph.Node) bool {
 	values, err := eval.Constant(vector)
@@ -100,23 +154,6 @@ func hasInfinity(vector *graph.Node) bool {
 	return false
 }
 
-// foldIntoConv returns fn(n, vector) as a convolution plus at most a bias, which is what n is.
-func foldIntoConv(b *graph.Builder, fn graph.Fn, n, vector *graph.Node) *graph.Node {
-	along := func(vector *graph.Node, shape graph.Shape, axis int) *graph.Node {
-		return b.Reindex(vector, shape, func(i []sym.Expr) []sym.Expr { return i[axis : axis+1] })
-	}
-	b.Origins = graph.MergeOrigins(n.Origins, b.Origins)
-	conv, bias := n, vector
-	if !graph.Is[graph.Conv](n) {
-		conv, bias = n.Args[0], b.Map(fn, constantAlong(b, n.Args[1], 1), vector)
-	}
-	if fn == graph.Mul {
-		weights := conv.Args[1]
-		scaled := b.Copy(conv, []*graph.Node{conv.Args[0], b.Map(graph.Mul, weights, along(vector, weights.Shape, 0))})
-		if conv == n {
-			return scaled
-		}
-		conv = scaled
-	}
-	return b.Map(graph.Add, conv, along(bias, conv.Shape, 1))
+func spreadAlong(b *graph.Builder, vector *graph.Node, shape graph.Shape, axis int) *graph.Node {
+	return b.Reindex(vector, shape, func(i []sym.Expr) []sym.Expr { return i[axis : axis+1] })
 }

@@ -50,7 +50,7 @@ func mergeMatMuls(g *graph.Graph, p policy.Policy) {
 		}
 		x, gated := group[0].product.Args[0], isGated(group, users, counts)
 		if merged[x] == nil {
-			p.Explainf(policy.MergeMatMuls, "%s and %d more of the same input are one product", sourceOf(g, group[0].product), len(group)-1)
+			p.Explainf(policy.MergeMatMuls, "%s and %d more of the same input are one product", g.SourceOf(group[0].product), len(group)-1)
 			merged[x] = multiplyTogether(b, rewritten[x], group, gated)
 		}
 		b.Origins = nil // The product has them.

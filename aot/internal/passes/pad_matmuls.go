@@ -21,7 +21,7 @@ func padMatMuls(g *graph.Graph, p policy.Policy) {
 			!paysForCopies(old) || (isSoftmax(args[0]) && attention.FitsHead(old.Shape[last])) {
 			return nil
 		}
-		p.Explainf("pad-matmuls", "%s has its depth of %v padded", sourceOf(g, old), args[0].Shape[last])
+		p.Explainf("pad-matmuls", "%s has its depth of %v padded", g.SourceOf(old), args[0].Shape[last])
 		return b.Copy(old, []*graph.Node{fillVectors(b, args[0], last), fillVectors(b, args[1], last-1)})
 	})
 }

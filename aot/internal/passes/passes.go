@@ -23,6 +23,7 @@ var table = []struct {
 	{policy.ReshapeConvs, reshapeConvs},
 	{"pack", pack},
 	{policy.ChannelsLast, channelsLast},
+	{"check-underflow", checkUnderflow},
 	{policy.SplitReductions, splitReductions},
 	{"precision", choosePrecision},
 	{"stage-operands", stageOperands},
@@ -66,12 +67,4 @@ func userCounts(g *graph.Graph) map[*graph.Node]int {
 		counts[port.Node]++
 	}
 	return counts
-}
-
-// sourceOf names the ONNX node that n ends.
-func sourceOf(g *graph.Graph, n *graph.Node) string {
-	if len(n.Origins) == 0 {
-		return "a constant"
-	}
-	return g.Sources[n.Origins[len(n.Origins)-1]].String()
 }

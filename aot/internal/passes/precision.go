@@ -1,12 +1,11 @@
 package passes
 
 import (
-	"encoding/binary"
-	"math"
+	"cmp"
 	"slices"
 
-	"github.com/aotpack/aotpack/aot/internal/eval"
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/narrowing"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
@@ -38,14 +37,19 @@ func choosePrecision(g *graph.Graph, p policy.Policy) {
 	mark(scatteredInto(nodes), preferWide)
 	mark(compared(nodes), preferWide)
 	mark(unscaledProducts(nodes), preferWide)
-	if narrow := p.Narrowed(tensor.Float32); narrow != tensor.Float32 {
+	analysis, narrow := narrowing.Of(g), p.Narrowed(tensor.Float32)
+	if narrow != tensor.Float32 {
 		mark(smallOrExternal(g, nodes), preferWide)
 		mark(givenToUserKernels(nodes), preferWide)
 		mark(maskedByInput(nodes), preferWide)
-		mark(outOfRange(g, nodes, narrow), mustBeWide)
-		mark(sensitive(nodes), mustBeWide)
 	}
-	mark(keptByUser(g, nodes, p.KeepFP32), mustBeWide)
+	if narrow == tensor.Float16 {
+		mark(exposed(analysis, nodes), preferWide)
+	}
+	causes := mustStayWide(g, analysis, p)
+	for n := range causes {
+		needs[n] = mustBeWide
+	}
 
 	for _, n := range nodes {
 		if !n.DType.IsFloat() || n.DType == tensor.Float8E4M3 || graph.Is[graph.Input](n) || graph.Is[graph.Result](n) {
@@ -60,15 +64,56 @@ func choosePrecision(g *graph.Graph, p policy.Policy) {
 			slot := &g.Slots[weight.Slot]
 			slot.Recipe = graph.NewBuilder(g).Cast(slot.Recipe, n.Storage)
 		}
-		if isFloat8MatMul(n) {
+		switch cause := causeOfWidth(n, causes); {
+		case isFloat8MatMul(n):
 			n.Operands = tensor.Float8E4M3
-		} else if n.IsContraction() {
-			n.Operands = p.Narrowed(n.DType)
-			if slices.ContainsFunc(append(n.Args[:2:2], n), func(m *graph.Node) bool { return needs[m] == mustBeWide }) {
-				n.Operands = n.DType
-			}
+		case !n.IsContraction():
+		case cause != nil:
+			n.Operands = n.DType
+			p.Explainf("precision", "%s multiplies in %v, for the sake of %s", g.SourceOf(n), n.DType, g.SourceOf(cause))
+		default:
+			n.Operands, n.TF32 = p.Narrowed(n.DType), p.Precision == "tf32"
 		}
 	}
+}
+
+// mustStayWide returns the tensors that the policy's precision would harm, and those that the user keeps.
+func mustStayWide(g *graph.Graph, analysis *narrowing.Analysis, p policy.Policy) narrowing.Needs {
+	causes := narrowing.Needs{}
+	if narrow := p.Narrowed(tensor.Float32); narrow != tensor.Float32 {
+		causes = analysis.Needs(narrow)
+	} else if p.Precision == "tf32" {
+		causes = analysis.Digits()
+	}
+	for n, kept := range keptByUser(g, g.Nodes(), p.KeepFP32) {
+		if kept {
+			causes[n] = n
+		}
+	}
+	return causes
+}
+
+// causeOfWidth returns why a contraction may not narrow its operands, or nil if it may.
+func causeOfWidth(n *graph.Node, causes narrowing.Needs) *graph.Node {
+	if !n.IsContraction() {
+		return nil
+	}
+	return cmp.Or(causes[n], causes[n.Args[0]], causes[n.Args[1]])
+}
+
+// exposed finds what small inputs would make underflow, but for products' operands, which
+// checkUnderflow has seen to.
+func exposed(analysis *narrowing.Analysis, nodes []*graph.Node) map[*graph.Node]bool {
+	found := map[*graph.Node]bool{}
+	for n := range analysis.Exposed() {
+		found[n] = true
+	}
+	for _, n := range nodes {
+		if n.IsContraction() {
+			found[n.Args[0].Base()], found[n.Args[1].Base()] = false, false
+		}
+	}
+	return found
 }
 
 // statistics finds sums, their terms, and what is computed from sums alone, such as a variance.
@@ -117,7 +162,7 @@ func scatteredInto(nodes []*graph.Node) map[*graph.Node]bool {
 	return found
 }
 
-// compared finds tensors that are compared with each other, and those that they are picked from.
+// compared finds tensors that are sorted or compared with each other, and those that they are picked from.
 // If only one side were rounded, no element would equal its own maximum.
 func compared(nodes []*graph.Node) map[*graph.Node]bool {
 	found := map[*graph.Node]bool{}
@@ -126,6 +171,8 @@ func compared(nodes []*graph.Node) map[*graph.Node]bool {
 		switch op := n.Op.(type) {
 		case graph.Map:
 			passesOn = op.Fn.IsPredicate() && op.Fn != graph.IsNaN && !slices.ContainsFunc(n.Args, graph.Is[graph.Splat])
+		case graph.Sort:
+			passesOn = n.Args[0].DType == tensor.Float32
 		case graph.View, graph.Concat, graph.Gather, graph.Reduce:
 			passesOn = found[n]
 		}
@@ -157,44 +204,6 @@ func smallOrExternal(g *graph.Graph, nodes []*graph.Node) map[*graph.Node]bool {
 	return found
 }
 
-// outOfRange finds the constants that narrow cannot hold and what is computed from them, up to a
-// function that bounds its result: a mask of -1e12 is harmless once it has been through softmax.
-func outOfRange(g *graph.Graph, nodes []*graph.Node, narrow tensor.DType) map[*graph.Node]bool {
-	largest, smallest := 65504.0, 0x1p-14
-	if narrow == tensor.BFloat16 {
-		largest, smallest = 0x1.fep127, 0
-	}
-	huge := func(v float64) bool { return math.Abs(v) > largest && !math.IsInf(v, 0) }
-	found := map[*graph.Node]bool{}
-	for _, n := range nodes {
-		if n.DType != tensor.Float32 {
-			continue
-		}
-		args := n.Args
-		switch op := n.Op.(type) {
-		case graph.Splat:
-			found[n] = huge(op.Value.Float())
-		case graph.View:
-			found[n] = huge(op.Fill.Float())
-		case graph.Weight:
-			peak := largestMagnitude(g.Slots[op.Slot].Recipe)
-			found[n] = huge(peak) || (peak > 0 && peak < smallest && !slices.Contains(n.Shape, n.Size()))
-		case graph.Map:
-			switch op.Fn {
-			case graph.Exp, graph.Tanh, graph.Sigmoid, graph.Erf, graph.Sin, graph.Cos:
-				args = nil
-			case graph.Min, graph.Max:
-				args = slices.DeleteFunc(slices.Clone(args), func(arg *graph.Node) bool {
-					bound, ok := splatValue(arg)
-					return ok && (bound < 0) == (op.Fn == graph.Max)
-				})
-			}
-		}
-		found[n] = found[n] || slices.ContainsFunc(args, func(arg *graph.Node) bool { return found[arg] })
-	}
-	return found
-}
-
 // maskedByInput finds scores to which an input is added before their maximum is taken, and what
 // reads them. That input is a mask, and may hold -1e12 as a constant one does.
 func maskedByInput(nodes []*graph.Node) map[*graph.Node]bool {
@@ -208,41 +217,6 @@ func maskedByInput(nodes []*graph.Node) map[*graph.Node]bool {
 		if graph.IsMap(n, graph.Add) && slices.ContainsFunc(n.Args, isInput) && slices.ContainsFunc(users[n], isMaximum) {
 			for _, m := range append([]*graph.Node{n}, users[n]...) {
 				found[m] = true
-			}
-		}
-	}
-	return found
-}
-
-// largestMagnitude returns the largest finite magnitude of a float32 constant, or of the one that
-// it is a view of.
-func largestMagnitude(constant *graph.Node) float64 {
-	data, err := eval.Constant(constant.Base())
-	if err != nil {
-		graph.Failf("%v", err)
-	}
-	// Without their signs, floats are ordered as their bits are.
-	const sign, infinity = 1 << 31, 0xff << 23
-	var peak uint32
-	for bytes := data.Data; len(bytes) >= 4; bytes = bytes[4:] {
-		if bits := binary.LittleEndian.Uint32(bytes) &^ sign; bits > peak && bits < infinity {
-			peak = bits
-		}
-	}
-	return float64(math.Float32frombits(peak))
-}
-
-// sensitive finds the arithmetic that leads to an index or an angle, where a small relative error
-// changes the result altogether.
-func sensitive(nodes []*graph.Node) map[*graph.Node]bool {
-	found := map[*graph.Node]bool{}
-	for _, n := range slices.Backward(nodes) {
-		toInteger := graph.IsMap(n, graph.Cast) && !n.DType.IsFloat() && n.DType != tensor.Bool
-		if n.IsContraction() {
-			found[n] = false
-		} else if found[n] || toInteger || graph.IsMap(n, graph.Sin) || graph.IsMap(n, graph.Cos) {
-			for _, arg := range n.Args {
-				found[arg] = true
 			}
 		}
 	}

@@ -20,23 +20,23 @@ func reshapeConvs(g *graph.Graph, p policy.Policy) {
 		x, weights := args[0], args[1]
 		switch together := groupsInATile(conv.Groups, weights); {
 		case together > 1:
-			p.Explainf(policy.ReshapeConvs, "%s multiplies %d of its groups as one", sourceOf(g, old), together)
+			p.Explainf(policy.ReshapeConvs, "%s multiplies %d of its groups as one", g.SourceOf(old), together)
 			weights, conv.Real = blockDiagonal(b, weights, conv.Groups, together)
 			conv.Groups /= together
 			return b.Node(conv, old.DType, old.Shape, x, weights)
 		case conv.Groups != 1 || x.Shape[1].MultipleOf(halfVector):
 			return nil
 		case isPatchwise(conv, weights) && sym.Product(weights.Shape[1:]...).MultipleOf(halfVector):
-			p.Explainf(policy.ReshapeConvs, "%s reads each pixel once, so it becomes a matrix product", sourceOf(g, old))
+			p.Explainf(policy.ReshapeConvs, "%s reads each pixel once, so it becomes a matrix product", g.SourceOf(old))
 			return multiplyPatches(b, old.Shape, x, weights)
 		}
 		if !conv.Transposed && slices.Max(conv.Dilations) == 1 {
 			if dense, denseX, denseWeights := withoutStrides(b, old.Shape, conv, x, weights); paddedDepth(denseWeights) < paddedDepth(weights) {
-				p.Explainf(policy.ReshapeConvs, "%s takes the pixels of each stride as channels", sourceOf(g, old))
+				p.Explainf(policy.ReshapeConvs, "%s takes the pixels of each stride as channels", g.SourceOf(old))
 				conv, x, weights = dense, denseX, denseWeights
 			}
 		}
-		p.Explainf(policy.ReshapeConvs, "%s gets %v channels in place of %v", sourceOf(g, old), x.Shape[1].RoundUp(halfVector), args[0].Shape[1])
+		p.Explainf(policy.ReshapeConvs, "%s gets %v channels in place of %v", g.SourceOf(old), x.Shape[1].RoundUp(halfVector), args[0].Shape[1])
 		filled := fillVectors(b, weights, 1)
 		conv.Real = sym.SubstAll(conv.Real, graph.At(weights.Shape, graph.Coords(filled.Shape)))
 		return b.Node(conv, old.DType, old.Shape, fillVectors(b, x, 1), filled)

@@ -25,7 +25,7 @@ func splitReductions(g *graph.Graph, p policy.Policy) {
 			return nil
 		}
 		p.Explainf(policy.SplitReductions, "%s has too few rows (%d of %d) to fill the device, so it folds chunks of %d first",
-			sourceOf(g, old), old.TypicalSize(), length.Typical(), chunk)
+			g.SourceOf(old), old.TypicalSize(), length.Typical(), chunk)
 
 		// A new first axis numbers the chunks, and the first reduced axis runs along one.
 		shape := append(graph.Shape{length.CeilDiv(chunk)}, graph.With(old.Shape, axes[0], sym.Const(chunk))...)
