@@ -74,7 +74,7 @@ func scalings(m *plan.Manifest, g *graph.Graph) []scaling {
 	}
 	angles := inputsOnlyToAngles(g)
 	return []scaling{
-		{"generated, small", floatsBy(0x1p-10, 0x1p-3), rounding},
+		{"generated, small", floatsBy(0x1p-14, 0x1p-3), rounding},
 		{"generated, large", floatsBy(16, 4), rounding},
 		{"generated, large angles", func(name string, t *tensor.Tensor) float64 {
 			if slices.Contains(angles, name) && t.DType.Size() >= 4 && rounding > 1e-4 {
