@@ -17,6 +17,27 @@ type machine struct {
 	address   uint32          // the relocation that stores a 64-bit address
 	blobFlags elf.SectionFlag // of the blob's section
 	pageSize  int64           // the largest in common use
+	// protections are the defences of control flow that a linker turns off for the whole program
+	// unless every object claims them. An object without code suits them all.
+	protections property
+}
+
+// A property is an entry of .note.gnu.property, with its padding.
+type property struct{ Type, Size, Bits, _ uint32 }
+
+var (
+	x8664Protections   = property{Type: 0xc0000002, Size: 4, Bits: 0b11}  // SHSTK and IBT
+	aarch64Protections = property{Type: 0xc0000000, Size: 4, Bits: 0b111} // GCS, PAC and BTI
+)
+
+// note returns the contents of a .note.gnu.property that holds p alone.
+func (p property) note() any {
+	const propertyNote = 5 // NT_GNU_PROPERTY_TYPE_0
+	return struct {
+		OwnerSize, Size, Type uint32
+		Owner                 [4]byte
+		Property              property
+	}{4, uint32(sizeOf(p)), propertyNote, [4]byte{'G', 'N', 'U'}, p}
 }
 
 // largeSection is SHF_X86_64_LARGE. Linkers keep such sections out from between code and
@@ -42,8 +63,8 @@ func ParseHost(text string) (string, error) {
 }
 
 var machines = map[string]machine{
-	HostX8664:   {elf.EM_X86_64, uint32(elf.R_X86_64_64), elf.SHF_ALLOC | largeSection, 4 << 10},
-	HostAArch64: {elf.EM_AARCH64, uint32(elf.R_AARCH64_ABS64), elf.SHF_ALLOC, 64 << 10},
+	HostX8664:   {elf.EM_X86_64, uint32(elf.R_X86_64_64), elf.SHF_ALLOC | largeSection, 4 << 10, x8664Protections},
+	HostAArch64: {elf.EM_AARCH64, uint32(elf.R_AARCH64_ABS64), elf.SHF_ALLOC, 64 << 10, aarch64Protections},
 }
 
 // blobAlignment is the alignment of the blob once it is linked.
@@ -92,6 +113,7 @@ const (
 	tableSection
 	relocationSection
 	stackNoteSection
+	propertyNoteSection
 	symbolSection
 	stringSection
 	sectionCount
@@ -131,6 +153,9 @@ func (m machine) objectHead(symbol string, size int64) []byte {
 		},
 		// Without this empty note, the linker makes the program's stack executable.
 		stackNoteSection: {Name: name(".note.GNU-stack"), Type: uint32(elf.SHT_PROGBITS), Addralign: 1},
+		propertyNoteSection: {
+			Name: name(".note.gnu.property"), Type: uint32(elf.SHT_NOTE), Flags: uint64(elf.SHF_ALLOC), Addralign: 8,
+		},
 		symbolSection: {
 			Name: name(".symtab"), Type: uint32(elf.SHT_SYMTAB),
 			Link: stringSection, Info: firstGlobalSymbol, Addralign: 8, Entsize: sizeOf(elf.Sym64{}),
@@ -139,7 +164,7 @@ func (m machine) objectHead(symbol string, size int64) []byte {
 	}
 	contents := []any{
 		tableSection: table, relocationSection: relocation, stackNoteSection: []byte{},
-		symbolSection: symbols, stringSection: names,
+		propertyNoteSection: m.protections.note(), symbolSection: symbols, stringSection: names,
 	}[tableSection:]
 
 	header := m.fileHeader()
