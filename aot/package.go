@@ -67,8 +67,8 @@ type packageWriter struct {
 	dir      string
 	manifest *plan.Manifest
 	written  []*plan.File
-	// blobSum is the CRC-32C of the weights without the file around them.
-	blobSum uint32
+	// blobSums covers the weights without the file around them.
+	blobSums plan.BlockSums
 }
 
 func (w *packageWriter) writeAll(b blob, samples []sample, files map[string][]byte) error {
@@ -80,7 +80,7 @@ func (w *packageWriter) writeAll(b blob, samples []sample, files map[string][]by
 			return err
 		}
 	}
-	project, err := wrapper.Generate(w.manifest, files, w.blobSum)
+	project, err := wrapper.Generate(w.manifest, files, w.blobSums.Sums)
 	if err != nil {
 		return err
 	}
@@ -109,12 +109,7 @@ func (w *packageWriter) writeWeights(b blob) error {
 	}
 	bar := w.options.progress("packing weights", int(b.Size))
 	defer bar.Done()
-	fill := func(out io.Writer) error {
-		sum := plan.NewChecksum()
-		err := b.write(w.ctx, io.MultiWriter(out, bar, sum))
-		w.blobSum = sum.Sum32()
-		return err
-	}
+	fill := func(out io.Writer) error { return b.write(w.ctx, io.MultiWriter(out, bar, &w.blobSums)) }
 	b.Path = "weights/" + w.manifest.Name + "_weights.o"
 	if b.External {
 		b.Path = strings.TrimSuffix(b.Path, ".o") + ".safetensors"

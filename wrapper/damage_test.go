@@ -36,13 +36,13 @@ func (b bench) refuses(t *testing.T, text, runner string, args ...string) {
 // checkLinkedDamage changes the runner itself, as a bad copy of a deployed program would.
 func checkLinkedDamage(t *testing.T, b bench, runner string) {
 	m, program := b.manifest(t), []byte(readFile(t, runner))
-	damagedIn := func(contents string) string {
+	damagedIn := func(contents string, offset int) string {
 		start := bytes.Index(program, []byte(contents))
 		if start < 0 {
 			t.Fatal("the runner does not hold the file")
 		}
 		changed, path := bytes.Clone(program), filepath.Join(t.TempDir(), "damaged_run")
-		changed[start+len(contents)-1] ^= 1
+		changed[start+offset] ^= 1
 		must(t, os.WriteFile(path, changed, 0o666))
 		// The copy is made by another process, since one that this process has had open may be busy.
 		run(t, "install", path, path+"_installed")
@@ -51,13 +51,17 @@ func checkLinkedDamage(t *testing.T, b bench, runner string) {
 	in, _ := wrappertest.LookupSample(1, 5)
 	runArgs := []string{"run", writeTensors(t, in), os.DevNull}
 
-	damaged := damagedIn(readFile(t, b.dir, m.Weights.Path)[m.Weights.FileOffset:])
-	for _, args := range [][]string{runArgs, {"verify"}, {"validate"}, {"time", "--seconds=0.01"}} {
-		b.refuses(t, "weights/lookup_weights.o: the linked copy has changed", damaged, args...)
+	const changedWeights = "weights/lookup_weights.o: the linked copy has changed"
+	blob := readFile(t, b.dir, m.Weights.Path)[m.Weights.FileOffset:]
+	for _, offset := range []int{0, plan.BlockBytes, len(blob) - 1} {
+		damaged := damagedIn(blob, offset)
+		for _, args := range [][]string{runArgs, {"verify"}, {"validate"}, {"time", "--seconds=0.01"}} {
+			b.refuses(t, changedWeights, damaged, append(args, "--no-verify")...)
+		}
 	}
-	b.run(t, damaged, append(runArgs, "--no-verify")...)
 
-	damaged = damagedIn(readFile(t, b.dir, m.Kernels[1].Images[0].Path))
+	image := readFile(t, b.dir, m.Kernels[1].Images[0].Path)
+	damaged := damagedIn(image, len(image)-1)
 	b.refuses(t, "kernels/lookup_kernels.o: the linked copy has changed", damaged, "verify")
 	b.refuses(t, b.arch+" image of kernel add_bias", damaged, append(runArgs, "--no-verify")...)
 }

@@ -69,7 +69,7 @@ func generateFrom(t *testing.T, m *plan.Manifest) {
 	for _, f := range m.Files {
 		images[f.Path] = []byte("image")
 	}
-	project, err := wrapper.Generate(m, images, 0)
+	project, err := wrapper.Generate(m, images, nil)
 	if err != nil {
 		return
 	}

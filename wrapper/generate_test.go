@@ -63,7 +63,7 @@ func generate(t *testing.T, p *plantest.Plan, archs ...string) map[string][]byte
 	t.Helper()
 	m, files := p.Compile(t, archs...)
 	m.PlanSha256, m.Provenance.NvrtcVersion = []byte{0xab, 0xcd}, "12.9" // so that snapshots depend on neither
-	project, err := wrapper.Generate(m, files, wrappertest.WeightsChecksum(m, files))
+	project, err := wrapper.Generate(m, files, wrappertest.WeightSums(m, files))
 	must(t, err)
 	return project
 }
@@ -185,7 +185,7 @@ func TestGenerateRefuses(t *testing.T) {
 	} {
 		m, files := wrappertest.Lookup(t, "lookup", 1).Compile(t, "sm_80")
 		spoil(m, files)
-		_, err := wrapper.Generate(m, files, 0)
+		_, err := wrapper.Generate(m, files, nil)
 		wantText(t, fmt.Sprint(err), want)
 	}
 }

@@ -46,9 +46,9 @@ func writeLarge(t *testing.T, host, arch string, gigabytes float64) string {
 		_, err := out.Write(blob)
 		return err
 	}
-	sum := plan.NewChecksum()
-	must(t, fill(sum))
-	project, err := wrapper.Generate(m, files, sum.Sum32())
+	var blocks plan.BlockSums
+	must(t, fill(&blocks))
+	project, err := wrapper.Generate(m, files, blocks.Sums)
 	must(t, err)
 	maps.Copy(files, project)
 	dir := plantest.Write(t, small, files)

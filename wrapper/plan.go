@@ -32,7 +32,7 @@ func printPlan(p *project) (definitions, kPlan string) {
 		{"kernels", out.table("const char*", "kKernels", each(m.Kernels, func(k *plan.Kernel) string { return literal(k.Name) }))},
 		{"images", braces("&"+p.KernelsSymbol(), literal(p.kernelsObject()))},
 		{"weights", braces(linkedWeights(p), literal(p.Weights.GetPath()))},
-		{"weights_checksum", fmt.Sprintf("0x%08x", p.weightsChecksum)},
+		{"weight_checksums", printWeightChecksums(out, p)},
 		{"slots", printSlots(out, m)},
 		{"port_shapes", "port_shapes"},
 		{"broken_guard", "broken_guard"},
@@ -65,6 +65,13 @@ func linkedWeights(p *project) string {
 		return "nullptr"
 	}
 	return "&" + p.WeightsSymbol()
+}
+
+func printWeightChecksums(out *code, p *project) string {
+	if p.WeightsObject() == "" {
+		return "{}"
+	}
+	return out.packedTable("uint32_t", "kWeightChecksums", each(p.weightSums, func(sum uint32) string { return fmt.Sprintf("0x%08x", sum) }))
 }
 
 func printPorts(out *code, m *plan.Manifest, role string, ports []*plan.Port) string {
@@ -100,14 +107,9 @@ func aliases(m *plan.Manifest) (rows []string) {
 }
 
 func printSlots(out *code, m *plan.Manifest) string {
-	if len(m.Weights.GetSlots()) == 0 {
-		return "{}"
-	}
-	out.blank()
-	out.line("constexpr Slot kSlots[] = {")
-	out.list("    ", each(m.Weights.Slots, func(s *plan.Slot) string { return braces(decimal(s.Offset), decimal(s.Bytes())) }), ",", "    ")
-	out.line("};")
-	return "kSlots"
+	return out.packedTable("Slot", "kSlots", each(m.Weights.GetSlots(), func(s *plan.Slot) string {
+		return braces(decimal(s.Offset), decimal(s.Bytes()))
+	}))
 }
 
 // printKernelNames defines a constant for each kernel's index, and returns their names.

@@ -142,3 +142,15 @@ func oneLine(text string) string {
 	quoted := strconv.Quote(text)
 	return quoted[1 : len(quoted)-1]
 }
+
+// packedTable is like table, but puts as many entries on a line as fit.
+func (c *code) packedTable(element, name string, entries []string) string {
+	if len(entries) == 0 {
+		return "{}"
+	}
+	c.blank()
+	c.line("constexpr %s %s[] = {", element, name)
+	c.list("    ", entries, ",", "    ")
+	c.line("};")
+	return name
+}

@@ -25,9 +25,9 @@ var outline goembed.FS
 
 // Generate returns the files of the model's CMake project, by path within the package.
 // The manifest must name its weights' file and its samples, and files must hold its kernels' images.
-// weightsChecksum is the [plan.NewChecksum] of the weights' blob.
-func Generate(m *plan.Manifest, files map[string][]byte, weightsChecksum uint32) (map[string][]byte, error) {
-	p, err := newProject(m, weightsChecksum)
+// weightSums are the [plan.BlockSums] of the weights' blob.
+func Generate(m *plan.Manifest, files map[string][]byte, weightSums []uint32) (map[string][]byte, error) {
+	p, err := newProject(m, weightSums)
 	if err != nil {
 		return nil, err
 	}
@@ -56,14 +56,14 @@ func GeneratorFor(tool string) []string {
 // A project is what the templates know of a package.
 type project struct {
 	*plan.Manifest
-	Host            string
-	weightsChecksum uint32
-	sources         []string // the files of the outline that this package needs
+	Host       string
+	weightSums []uint32
+	sources    []string // the files of the outline that this package needs
 	// Definitions and Plan make up the plan's source.
 	Definitions, Plan string
 }
 
-func newProject(m *plan.Manifest, weightsChecksum uint32) (*project, error) {
+func newProject(m *plan.Manifest, weightSums []uint32) (*project, error) {
 	if err := plan.Check(m); err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func newProject(m *plan.Manifest, weightsChecksum uint32) (*project, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &project{Manifest: m, Host: host, weightsChecksum: weightsChecksum}
+	p := &project{Manifest: m, Host: host, weightSums: weightSums}
 	p.Definitions, p.Plan = printPlan(p)
 	return p, fs.WalkDir(outline, "project", func(name string, entry fs.DirEntry, err error) error {
 		if name = strings.TrimPrefix(name, "project/"); err == nil && !entry.IsDir() && p.needs(name) {

@@ -19,11 +19,30 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // NewChecksum returns a CRC-32C, which is what loaders check where SHA-256 would be too slow.
 func NewChecksum() hash.Hash32 { return crc32.New(castagnoli) }
 
+// BlockSums takes the CRC-32C of each block of the bytes that are written to it.
+type BlockSums struct {
+	Size int64
+	Sums []uint32
+}
+
+// Write never fails.
+func (b *BlockSums) Write(data []byte) (int, error) {
+	for rest := data; len(rest) > 0; {
+		filled := int(b.Size % BlockBytes)
+		if filled == 0 {
+			b.Sums = append(b.Sums, 0)
+		}
+		n, last := min(len(rest), BlockBytes-filled), &b.Sums[len(b.Sums)-1]
+		*last = crc32.Update(*last, castagnoli, rest[:n])
+		b.Size, rest = b.Size+int64(n), rest[n:]
+	}
+	return len(data), nil
+}
+
 // A Digest describes the bytes that are written to it as an entry of Manifest.Files.
 type Digest struct {
-	size   int64
 	whole  hash.Hash
-	blocks []uint32
+	blocks BlockSums
 }
 
 // NewDigest returns the digest of an empty file.
@@ -31,21 +50,12 @@ func NewDigest() *Digest { return &Digest{whole: sha256.New()} }
 
 // Write never fails.
 func (d *Digest) Write(data []byte) (int, error) {
-	for rest := data; len(rest) > 0; {
-		filled := int(d.size % BlockBytes)
-		if filled == 0 {
-			d.blocks = append(d.blocks, 0)
-		}
-		n, last := min(len(rest), BlockBytes-filled), &d.blocks[len(d.blocks)-1]
-		*last = crc32.Update(*last, castagnoli, rest[:n])
-		d.size, rest = d.size+int64(n), rest[n:]
-	}
-	return d.whole.Write(data)
+	return io.MultiWriter(d.whole, &d.blocks).Write(data)
 }
 
 // File returns the entry for what has been written so far.
 func (d *Digest) File(path string) *File {
-	return &File{Path: path, Size: d.size, Sha256: d.whole.Sum(nil), BlockChecksums: slices.Clone(d.blocks)}
+	return &File{Path: path, Size: d.blocks.Size, Sha256: d.whole.Sum(nil), BlockChecksums: slices.Clone(d.blocks.Sums)}
 }
 
 // FileAt returns the entry of m.Files with that path, or nil.

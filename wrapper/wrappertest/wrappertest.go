@@ -91,17 +91,17 @@ func InModule(t testing.TB, path string) string {
 func Write(t testing.TB, p *plantest.Plan, archs ...string) string {
 	t.Helper()
 	m, files := p.Compile(t, archs...)
-	project, err := wrapper.Generate(m, files, WeightsChecksum(m, files))
+	project, err := wrapper.Generate(m, files, WeightSums(m, files))
 	Must(t, err)
 	maps.Copy(files, project)
 	return plantest.Write(t, m, files)
 }
 
-// WeightsChecksum returns the checksum of the blob that files holds.
-func WeightsChecksum(m *plan.Manifest, files map[string][]byte) uint32 {
-	sum := plan.NewChecksum()
-	sum.Write(files[m.Weights.Path][m.Weights.FileOffset:])
-	return sum.Sum32()
+// WeightSums returns the checksums of the blob that files holds.
+func WeightSums(m *plan.Manifest, files map[string][]byte) []uint32 {
+	var blocks plan.BlockSums
+	_, _ = blocks.Write(files[m.Weights.Path][m.Weights.FileOffset:])
+	return blocks.Sums
 }
 
 // Configure returns CMake's arguments to set up an unoptimised build of source in tree.

@@ -9,7 +9,7 @@
 namespace AOTPACK_NAMESPACE {
 namespace sha256_detail {
 
-constexpr size_t kBlockSize = 64;
+constexpr size_t kChunkSize = 64;
 
 constexpr uint32_t kRoundConstants[64] = {
     0x428a2f98, 0x71374491, 0xb5c0fbcf, 0xe9b5dba5, 0x3956c25b, 0x59f111f1, 0x923f82a4, 0xab1c5ed5,
@@ -25,7 +25,7 @@ inline uint32_t rotate(uint32_t x, int bits) { return x >> bits | x << (32 - bit
 
 inline void compress(uint32_t (&state)[8], const char* block) {
   uint32_t w[64];
-  std::memcpy(w, block, kBlockSize);
+  std::memcpy(w, block, kChunkSize);
   for (int i = 0; i < 16; ++i) w[i] = __builtin_bswap32(w[i]);
   for (int i = 16; i < 64; ++i) {
     const uint32_t s0 = rotate(w[i - 15], 7) ^ rotate(w[i - 15], 18) ^ w[i - 15] >> 3;
@@ -48,6 +48,9 @@ inline void compress(uint32_t (&state)[8], const char* block) {
 
 }  // namespace sha256_detail
 
+// Weights have a checksum for each block of this size, so that threads can share the work.
+constexpr size_t kBlockSize = size_t{1} << 20;
+
 inline std::string hex(std::string_view bytes) {
   constexpr char kDigits[] = "0123456789abcdef";
   std::string text;
@@ -65,14 +68,14 @@ inline std::string sha256(std::string_view data) {
   using namespace sha256_detail;
   uint32_t state[8] = {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a,
                        0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19};
-  const size_t whole = data.size() / kBlockSize * kBlockSize;
-  for (size_t i = 0; i < whole; i += kBlockSize) compress(state, &data[i]);
+  const size_t whole = data.size() / kChunkSize * kChunkSize;
+  for (size_t i = 0; i < whole; i += kChunkSize) compress(state, &data[i]);
 
   const uint64_t bit_count = __builtin_bswap64(8 * data.size());
   std::string tail = std::string(data.substr(whole)) + '\x80';
-  tail.append(-(tail.size() + sizeof bit_count) % kBlockSize, '\0');
+  tail.append(-(tail.size() + sizeof bit_count) % kChunkSize, '\0');
   tail.append(reinterpret_cast<const char*>(&bit_count), sizeof bit_count);
-  for (size_t i = 0; i < tail.size(); i += kBlockSize) compress(state, &tail[i]);
+  for (size_t i = 0; i < tail.size(); i += kChunkSize) compress(state, &tail[i]);
 
   std::string digest;
   for (const uint32_t word : state) digest += format("%08x", word);

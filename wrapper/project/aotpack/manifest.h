@@ -11,8 +11,6 @@ namespace AOTPACK_NAMESPACE {
 
 // A file of a package, as it should be.
 struct ListedFile {
-  static constexpr size_t kBlockSize = size_t{1} << 20;
-
   void check_size(std::string_view contents) const;
   void check_block(size_t index, std::string_view block) const;
 

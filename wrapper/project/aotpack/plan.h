@@ -194,9 +194,9 @@ struct Plan {
   Span<const char*> kernels;
 
   Linked images;
-  Linked weights;             // the blob is null if they are external
-  uint32_t weights_checksum;  // the blob's CRC-32C
-  Span<Slot> slots;           // in that blob
+  Linked weights;                   // the blob is null if they are external
+  Span<uint32_t> weight_checksums;  // the CRC-32C of each block of that blob
+  Span<Slot> slots;                 // in that blob
 
   // Writes the shapes of the inputs, then those of the outputs.
   void (*port_shapes)(ShapeWriter& shapes, const int64_t* dims);

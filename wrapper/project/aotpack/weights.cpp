@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <functional>
 #include <future>
 
+#include "aotpack/checksum.h"
+#include "aotpack/linked.h"
 #include "aotpack/manifest.h"
 #include "aotpack/mapped_file.h"
 
@@ -18,10 +21,15 @@ std::atomic<uint64_t> last_serial{0};
 // speed, so each slot of the ring has a thread, and some fill theirs while others drain.
 class Upload {
  public:
-  // The blob is `size` bytes of the source from `offset`. If `listed` is not null, the source is
-  // that file, and each block is checked while it is in the processor's cache.
-  Upload(std::string_view source, size_t offset, size_t size, const ListedFile* listed)
-      : source_(source), start_(offset), end_(offset + size), listed_(listed) {}
+  using BlockCheck = std::function<void(size_t index, std::string_view block)>;
+
+  // The blob is `size` bytes of the source from `offset`. Each block of the source is checked while
+  // it is in the processor's cache.
+  Upload(std::string_view source, size_t offset, size_t size, BlockCheck check_block)
+      : source_(source),
+        start_(offset),
+        end_(offset + size),
+        check_block_(std::move(check_block)) {}
 
   DeviceMemory to(const Device& device) {
     if (start_ == end_) return {};
@@ -44,7 +52,6 @@ class Upload {
   }
 
  private:
-  static constexpr size_t kBlockSize = ListedFile::kBlockSize;
   static constexpr size_t kMaxSlots = 8;
 
   size_t block_count() const { return (source_.size() + kBlockSize - 1) / kBlockSize; }
@@ -54,7 +61,7 @@ class Upload {
     const Stream stream = make_stream(device, CU_STREAM_NON_BLOCKING);
     for (size_t block; (block = next_block_++) < block_count();) {
       const size_t offset = block * kBlockSize, size = source_.copy(slot, kBlockSize, offset);
-      if (listed_) listed_->check_block(block, {slot, size});
+      check_block_(block, {slot, size});
       const size_t first = std::max(offset, start_), last = std::min(offset + size, end_);
       if (first >= last) continue;
       check(driver().cuMemcpyHtoDAsync_v2(blob + (first - start_), slot + (first - offset),
@@ -69,7 +76,7 @@ class Upload {
 
   const std::string_view source_;
   const size_t start_, end_;
-  const ListedFile* const listed_;
+  const BlockCheck check_block_;
   std::atomic<size_t> next_block_{0};
 };
 
@@ -87,8 +94,11 @@ Weights::Weights(const Device& device, const Plan& plan, const char* package)
 void Weights::upload_linked(const Device& device, const Plan& plan) {
   if (!plan.weights.blob)
     refuse("the weights are external: set the option `package` to the package's folder");
-  const std::string_view blob(plan.weights.blob->data, plan.weights.blob->size);
-  memory_ = Upload(blob, 0, blob.size(), nullptr).to(device);
+  const std::string_view blob = linked_weights(plan);
+  const auto check_block = [&](size_t index, std::string_view block) {
+    check_linked_block(plan, index, block);
+  };
+  memory_ = Upload(blob, 0, blob.size(), check_block).to(device);
   for (const Slot& slot : plan.slots) slot_offsets_.push_back(slot.offset);
 }
 
@@ -100,7 +110,10 @@ void Weights::upload_package(const Device& device, const Plan& plan, const char*
   const ListedFile& listed = manifest.weights_file();
   const MappedFile file(listed.path);
   listed.check_size(file.bytes());
-  memory_ = Upload(file.bytes(), layout.file_offset, layout.size, &listed).to(device);
+  const auto check_block = [&](size_t index, std::string_view block) {
+    listed.check_block(index, block);
+  };
+  memory_ = Upload(file.bytes(), layout.file_offset, layout.size, check_block).to(device);
 }
 
 }  // namespace AOTPACK_NAMESPACE

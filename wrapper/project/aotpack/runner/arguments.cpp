@@ -20,7 +20,7 @@ Options:
   --device N     the CUDA ordinal (default: 0)
   --seconds S    for how long to time (default: 1)
   --json         print the result of run or time as JSON
-  --no-verify    skip the check of the linked weights and, for samples, of the package
+  --no-verify    validate the samples without checking the package's files first
 )";
 
 double parse_number(const std::string& option, const std::string& text) {

@@ -33,7 +33,6 @@ class Commands {
  private:
   bool run() {
     if (files_.empty() || files_.size() % 2 != 0) throw UsageError("run takes pairs of files");
-    verify_linked();
     load();
     for (size_t i = 0; i < files_.size(); i += 2) {
       const Request request(package_, engine_, files_[i]);
@@ -46,7 +45,6 @@ class Commands {
 
   bool validate_files() {
     if (files_.size() % 2 != 0) throw UsageError("validate takes pairs of files");
-    verify_linked();
     load();
     bool ok = true;
     for (size_t i = 0; i < files_.size(); i += 2)
@@ -106,7 +104,6 @@ class Commands {
       require_ok(engine_, engine_.run(request.inputs(), request.outputs()));
     });
     const Timing timing = time_runs(engine_, arguments_.device, request, arguments_.seconds);
-    verify_linked();  // only now, since it maps the weights, which is part of the load's time
     if (arguments_.json) {
       std::printf(R"({%s, "start_ms": %.3f, "median_us": %.3f, "min_us": %.3f, "max_us": %.3f, )"
                   R"("runs": %zu})"
@@ -126,10 +123,6 @@ class Commands {
     require_ok(engine_, engine_.verify_package(nullptr));
     std::puts("The package's files, and what is linked into this program, are unchanged.");
     return true;
-  }
-
-  void verify_linked() const {
-    if (arguments_.verify) require_ok(engine_, engine_.verify_package(nullptr));
   }
 
   void load() {
