@@ -18,6 +18,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/graphfile"
 	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/aot/tensor"
+	"github.com/aotpack/aotpack/embed"
 	"github.com/aotpack/aotpack/weights"
 	"github.com/aotpack/aotpack/wrapper"
 )
@@ -80,10 +81,14 @@ func (w *packageWriter) writeAll(b blob, samples []sample, files map[string][]by
 			return err
 		}
 	}
+	if err := embed.RecordNeeds(w.manifest, files); err != nil {
+		return err
+	}
 	project, err := wrapper.Generate(w.manifest, files, w.blobSums.Sums)
 	if err != nil {
 		return err
 	}
+	w.noticeUnservedDevices()
 	maps.Copy(files, project)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if err := w.writeBytes(name, files[name]); err != nil {
@@ -96,6 +101,16 @@ func (w *packageWriter) writeAll(b blob, samples []sample, files map[string][]by
 		return err
 	}
 	return w.writeBytes(plan.ManifestName, encoded)
+}
+
+func (w *packageWriter) noticeUnservedDevices() {
+	m := w.manifest
+	for _, name := range m.Architectures {
+		arch, _ := embed.ParseArch(name)
+		if needs, common := embed.NeedsOf(m, name, nil), arch.CommonSharedBytes(m.Architectures); needs.SharedBytes > common {
+			w.options.noticef("The %s kernels need %d bytes of shared memory, so GPUs that allow only %d will not use them.", name, needs.SharedBytes, common)
+		}
+	}
 }
 
 func (w *packageWriter) writeWeights(b blob) error {

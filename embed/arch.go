@@ -1,5 +1,5 @@
-// Package embed names GPU architectures, picks the best of a package's for a device, and turns
-// kernel images into linkable data.
+// Package embed names GPU architectures, reads what kernel images need of a device, picks the best
+// of a package's for one, and turns images into linkable data.
 //
 // The package is shared by aotpack's own packages and is not part of the supported Go API.
 package embed
@@ -36,6 +36,8 @@ func (a Arch) String() string {
 
 // Capability returns the compute capability as one number: 90 for 9.0.
 func (a Arch) Capability() int { return 10*a.Major + a.Minor }
+
+func archOf(capability int) Arch { return Arch{Major: capability / 10, Minor: capability % 10} }
 
 // DefaultArchs returns the targets of a package whose user named none.
 func DefaultArchs() []Arch {
@@ -104,31 +106,19 @@ func (a Arch) checkSupported() error {
 
 // RunsOn reports whether a device of the given compute capability can load code for a.
 func (a Arch) RunsOn(major, minor int) bool {
+	device := Arch{Major: major, Minor: minor}
 	switch {
-	case a.Suffix == "a":
-		return a.Major == major && a.Minor == minor
 	case a.PTX && a.Suffix == "":
-		return a.Capability() <= 10*major+minor
+		return a.Capability() <= device.Capability()
+	case a.Suffix == "a", a.isTegra(), device.isTegra():
+		return a.Capability() == device.Capability()
 	}
 	return a.Major == major && a.Minor <= minor
 }
 
-// Pick returns the best of a package's architectures for a device: a cubin before PTX, then the
-// newest, then the most specific. The C++ runtime has the same rule; testdata/pick.tsv tests both.
-func Pick(archs []string, major, minor int) (string, error) {
-	var usable []Arch
-	for _, name := range archs {
-		if arch, err := ParseArch(name); err == nil && arch.RunsOn(major, minor) {
-			usable = append(usable, arch)
-		}
-	}
-	if len(usable) == 0 {
-		device := Arch{Major: major, Minor: minor}
-		return "", fmt.Errorf("the device is %v, but the package was built for %s; rebuild it with --arch %[1]v",
-			device, strings.Join(archs, ", "))
-	}
-	return slices.MaxFunc(usable, func(a, b Arch) int { return cmp.Or(compareKinds(a, b), compareTargets(a, b)) }).String(), nil
-}
+// isTegra is true of Orin and of Thor, which CUDA 13 renumbered. Neither shares binaries or a
+// family with any other GPU.
+func (a Arch) isTegra() bool { return slices.Contains([]int{87, 101, 110}, a.Capability()) }
 
 // compareKinds ranks PTX below cubins.
 func compareKinds(a, b Arch) int {

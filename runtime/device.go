@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/embed"
 	"github.com/aotpack/aotpack/runtime/internal/driver"
 	"github.com/aotpack/aotpack/runtime/sim"
@@ -108,23 +107,15 @@ func (p *Package) gpuTarget(ordinal int) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
-	arch, err := embed.Pick(p.manifest.Architectures, t.Major, t.Minor)
-	if err != nil {
+	device := embed.Device{Major: t.Major, Minor: t.Minor, Driver: d.Version, SharedBytes: t.handle.SharedBytes}
+	arch, err := device.Pick(p.manifest.Architectures, func(arch string) embed.Needs { return embed.NeedsOf(p.manifest, arch, p.files.read) })
+	if _, tooOld := errors.AsType[*embed.OldDriverError](err); tooOld {
+		return nil, fmt.Errorf("%w: %w", ErrOldDriver, err)
+	} else if err != nil {
 		return nil, withKind(ErrArchitecture, fmt.Errorf("%v: %w", t.Device, err))
-	}
-	// A cubin loads on any driver of its compiler's major version.
-	major, _, _ := strings.Cut(p.manifest.Provenance.GetNvrtcVersion(), ".")
-	if n, err := strconv.Atoi(major); err == nil && t.driver.Version < driver.Version(1000*n) {
-		return nil, t.tooOldFor(p.manifest)
 	}
 	t.arch, err = embed.ParseArch(arch)
 	return t, err
-}
-
-func (t *target) tooOldFor(m *plan.Manifest) error {
-	return fmt.Errorf("%w: it supports CUDA %v, and the package was compiled by NVRTC %s; "+
-		"update the driver, or rebuild for --arch sm_%d%d with an NVRTC of the driver's major version",
-		ErrOldDriver, t.driver.Version, m.Provenance.GetNvrtcVersion(), t.Major, t.Minor)
 }
 
 func (p *Package) simulatedTarget(ctx context.Context, arch string) (*target, error) {

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	goruntime "runtime"
 	"slices"
 	"strings"
@@ -58,9 +59,37 @@ func TestChoiceOfDevice(t *testing.T) {
 
 	foreign := open(t, lookup{}.plan().Write(t, "sm_75"))
 	wantError(t, errorOf(foreign.Load(t.Context(), "cuda")), runtime.ErrArchitecture, "the device is sm_", "built for sm_75")
-	m, files := lookup{}.plan().Compile(t, arch)
-	m.Provenance.NvrtcVersion = "99.0"
-	wantError(t, errorOf(open(t, plantest.Write(t, m, files)).Load(t.Context(), "cuda")), runtime.ErrOldDriver, "NVRTC 99.0")
+}
+
+// simulateGPU makes cuda:0 the simulator of one of a package's architectures.
+func simulateGPU(t *testing.T, m *plan.Manifest, files map[string][]byte, arch string) *runtime.Package {
+	pkg := open(t, plantest.Write(t, m, files))
+	runtime.UseDriver(t, must(sim.Prepare(t.Context(), pkg.FS(), m, arch)).Library)
+	return pkg
+}
+
+func TestDriverMustSuitTheImages(t *testing.T) {
+	m, files := lookup{}.plan().Compile(t, "sm_80", "compute_80")
+	image := m.Kernels[1].ImageFor("compute_80")
+	files[image.Path] = regexp.MustCompile(`\.version \S+`).ReplaceAll(files[image.Path], []byte(".version 12.1"))
+	image.MinDriver = 0 // as in a package that does not record it
+	pkg := simulateGPU(t, m, files, "compute_80")
+	wantError(t, errorOf(pkg.Load(t.Context(), "cuda")), runtime.ErrOldDriver, "compute_80 kernels need a driver for CUDA 16.1")
+
+	pkg = simulateGPU(t, m, files, "sm_80")
+	noError(t, must(pkg.Load(t.Context(), "cuda")).Close())
+	m.Kernels[0].ImageFor("sm_80").MinDriver = 15000
+	pkg = simulateGPU(t, m, files, "sm_80")
+	wantError(t, errorOf(pkg.Load(t.Context(), "cuda")), runtime.ErrOldDriver, "sm_80 kernels need a driver for CUDA 15.0")
+}
+
+func TestImagesMustFitTheDevice(t *testing.T) {
+	m, files := lookup{}.plan().Compile(t, "sm_86")
+	simulateGPU(t, m, files, "sm_86")
+	p := lookup{}.plan()
+	p.Variant.Launches[0].SharedBytes = p.Size(128 << 10).Index
+	pkg := open(t, p.Write(t, "sm_80", "compute_80"))
+	wantError(t, errorOf(pkg.Load(t.Context(), "cuda")), runtime.ErrArchitecture, "need 131072 bytes of shared memory", "--arch sm_86")
 }
 
 func TestLoadInProgramsContext(t *testing.T) {

@@ -14,7 +14,7 @@ var (
 	ErrOldDriver = driver.ErrTooOld
 	// ErrNoDevice means that the driver has no such GPU.
 	ErrNoDevice = errors.New("no such GPU")
-	// ErrArchitecture means that the package has no kernels for the GPU.
+	// ErrArchitecture means that the package has no kernels that run on the GPU and fit it.
 	ErrArchitecture = errors.New("no kernels for this GPU")
 	// ErrInvalidPackage means that a file of the package is missing, changed or of a newer format.
 	ErrInvalidPackage = errors.New("invalid package")

@@ -74,7 +74,7 @@ func (m *Model) loadKernel(ctx context.Context, f files, index int) error {
 	})
 	switch {
 	case driver.HasCode(err, driver.CodeUnsupportedPTX):
-		return m.target.tooOldFor(m.manifest)
+		return fmt.Errorf("%w for %s: %w", ErrOldDriver, path, err)
 	case err != nil:
 		return fmt.Errorf("loading %s: %w", path, err)
 	}

@@ -62,3 +62,19 @@ func TestTMANeedsHopper(t *testing.T) {
 	wantError(t, model.Init1DTMADescriptor(new(runtime.TMADescriptor), 4096, tensor.Float32, 64, 64), runtime.ErrArchitecture, "9.0")
 	noError(t, model.Close())
 }
+
+// The simulator's driver sets the bit in every map.
+func TestSmallTensorMapsLoseBit85OnBlackwell(t *testing.T) {
+	for arch, want := range map[string][3]byte{"sm_90a": {1, 1, 1}, "sm_100": {0, 0, 1}, "sm_120": {0, 0, 1}} {
+		model := must(open(t, lookup{}.plan().Write(t, arch)).Load(t.Context(), "sim:"+arch))
+		var got [3]byte
+		for i, rows := range []int64{1, 128, 129} {
+			var d runtime.TMADescriptor
+			noError(t, model.InitTMADescriptor(&d, 4096, runtime.TMALayout{DType: tensor.Uint8, Dims: []int64{16, rows}, Strides: []int64{1024}, Box: []int{16, 1}}))
+			got[i] = d[10] >> 5 & 1
+		}
+		if noError(t, model.Close()); got != want {
+			t.Errorf("%s: the bits are %v, want %v", arch, got, want)
+		}
+	}
+}

@@ -62,7 +62,13 @@ func tiles(t *testing.T) *plantest.Plan {
 func generate(t *testing.T, p *plantest.Plan, archs ...string) map[string][]byte {
 	t.Helper()
 	m, files := p.Compile(t, archs...)
-	m.PlanSha256, m.Provenance.NvrtcVersion = []byte{0xab, 0xcd}, "12.9" // so that snapshots depend on neither
+	// Snapshots must not depend on the compiler's version.
+	m.PlanSha256 = []byte{0xab, 0xcd}
+	for _, k := range m.Kernels {
+		for _, image := range k.Images {
+			image.MinDriver = 12000
+		}
+	}
 	project, err := wrapper.Generate(m, files, wrappertest.WeightSums(m, files))
 	must(t, err)
 	return project
@@ -82,6 +88,7 @@ func TestSnapshots(t *testing.T) {
 			t.Errorf("%s differs from %s; if that is meant, run with -update:\n%s", name, path, got)
 		}
 	}
+	wantText(t, string(lookup["README.md"]), "| sm_80 | driver 525 (CUDA 12.0) |")
 	for name := range lookup {
 		if strings.Contains(name, "tma") {
 			t.Errorf("a model without descriptors has %s", name)

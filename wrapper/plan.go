@@ -17,7 +17,6 @@ func printPlan(p *project) (definitions, kPlan string) {
 	// These print as they are evaluated, in order.
 	fields := []field{
 		{"sha256", literal(hex.EncodeToString(m.PlanSha256))},
-		{"cuda_major", cudaMajor(m)},
 		{"dims", out.table("aotpack_dim", "kDims", each(m.Dims, func(d *plan.Dim) string {
 			return braces(literal(d.Name), "/*min=*/"+decimal(d.Min), "/*typical=*/"+decimal(d.Typical), "/*max=*/"+decimal(d.Max))
 		}))},
@@ -28,7 +27,10 @@ func printPlan(p *project) (definitions, kPlan string) {
 		{"outputs", printPorts(out, m, "Output", m.Outputs)},
 		{"aliases", out.table("Alias", "kAliases", aliases(m))},
 		{"faults", out.table("const char*", "kFaults", each(m.Faults, func(f *plan.Fault) string { return literal(f.Message) }))},
-		{"architectures", out.table("const char*", "kArchitectures", each(m.Architectures, literal))},
+		{"architectures", out.table("Architecture", "kArchitectures", each(m.Architectures, func(arch string) string {
+			needs := p.Needs[arch]
+			return braces(literal(arch), "/*shared_bytes=*/"+strconv.Itoa(needs.SharedBytes), "/*driver=*/"+strconv.Itoa(int(needs.Driver)), literal(needs.Driver.Driver()))
+		}))},
 		{"kernels", out.table("const char*", "kKernels", each(m.Kernels, func(k *plan.Kernel) string { return literal(k.Name) }))},
 		{"images", braces("&"+p.KernelsSymbol(), literal(p.kernelsObject()))},
 		{"weights", braces(linkedWeights(p), literal(p.Weights.GetPath()))},
@@ -49,12 +51,6 @@ func printPlan(p *project) (definitions, kPlan string) {
 	var last code
 	last.aggregate("const Plan kPlan", fields)
 	return out.String(), last.String()
-}
-
-func cudaMajor(m *plan.Manifest) string {
-	major, _, _ := strings.Cut(m.Provenance.GetNvrtcVersion(), ".")
-	n, _ := strconv.Atoi(major) // 0 asks nothing of the driver
-	return strconv.Itoa(n)
 }
 
 func linkedWeights(p *project) string {

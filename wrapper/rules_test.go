@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/aotpack/aotpack/aot/tensor"
+	"github.com/aotpack/aotpack/wrapper/wrappertest"
 )
 
 func tableRows(t *testing.T, path string) (rows [][]string) {
@@ -31,11 +32,32 @@ func TestRules(t *testing.T) {
 
 	t.Run("architectures", func(t *testing.T) {
 		for _, row := range tableRows(t, "../embed/testdata/pick.tsv") {
-			got, want := run(t, rules, "pick", row[0], row[1], row[2]), row[3]
+			got, want := run(t, rules, "pick", row[0], row[1], row[2], "0", "0"), row[3]
 			if want == "none" {
 				wantText(t, got, "the device is sm_"+row[1]+row[2], strings.ReplaceAll(row[0], ",", ", "))
 			} else if got != want {
 				t.Errorf("%q: got %s", row, got)
+			}
+		}
+	})
+	t.Run("needs", func(t *testing.T) {
+		for _, row := range tableRows(t, "../embed/testdata/needs.tsv") {
+			got, want := run(t, rules, append([]string{"pick"}, row[:5]...)...), row[5]
+			if isError := strings.Contains(want, " "); got != want && (!isError || !strings.Contains(got, want)) {
+				t.Errorf("%q: got %s", row, got)
+			}
+		}
+	})
+	t.Run("small tensor maps", func(t *testing.T) {
+		for arch, want := range map[string]string{"sm_90a": "111", "sm_120": "001"} {
+			simulated := bench{dir: wrappertest.Write(t, wrappertest.Lookup(t, "lookup", 1), arch), arch: arch}
+			simulated.environ = simulated.simulator(t)
+			var got string
+			for _, rows := range []string{"1", "128", "129"} {
+				got += simulated.run(t, rules, "bit85", rows)
+			}
+			if got != want {
+				t.Errorf("%s: the bits are %s, want %s", arch, got, want)
 			}
 		}
 	})

@@ -27,7 +27,7 @@ var outline goembed.FS
 // The manifest must name its weights' file and its samples, and files must hold its kernels' images.
 // weightSums are the [plan.BlockSums] of the weights' blob.
 func Generate(m *plan.Manifest, files map[string][]byte, weightSums []uint32) (map[string][]byte, error) {
-	p, err := newProject(m, weightSums)
+	p, err := newProject(m, files, weightSums)
 	if err != nil {
 		return nil, err
 	}
@@ -57,13 +57,14 @@ func GeneratorFor(tool string) []string {
 type project struct {
 	*plan.Manifest
 	Host       string
+	Needs      map[string]embed.Needs // by architecture
 	weightSums []uint32
 	sources    []string // the files of the outline that this package needs
 	// Definitions and Plan make up the plan's source.
 	Definitions, Plan string
 }
 
-func newProject(m *plan.Manifest, weightSums []uint32) (*project, error) {
+func newProject(m *plan.Manifest, files map[string][]byte, weightSums []uint32) (*project, error) {
 	if err := plan.Check(m); err != nil {
 		return nil, err
 	}
@@ -74,7 +75,10 @@ func newProject(m *plan.Manifest, weightSums []uint32) (*project, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &project{Manifest: m, Host: host, weightSums: weightSums}
+	p := &project{Manifest: m, Host: host, Needs: map[string]embed.Needs{}, weightSums: weightSums}
+	for _, arch := range m.Architectures {
+		p.Needs[arch] = embed.NeedsOf(m, arch, func(path string) ([]byte, error) { return files[path], nil })
+	}
 	p.Definitions, p.Plan = printPlan(p)
 	return p, fs.WalkDir(outline, "project", func(name string, entry fs.DirEntry, err error) error {
 		if name = strings.TrimPrefix(name, "project/"); err == nil && !entry.IsDir() && p.needs(name) {

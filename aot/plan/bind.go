@@ -192,6 +192,20 @@ func (k *Kernel) ImageFor(arch string) *Image {
 	return nil
 }
 
+// DynamicSharedBytes bounds what a launch of each of m.Kernels asks for on arch, at any shape.
+func (m *Manifest) DynamicSharedBytes(arch string) []int {
+	spans, _ := m.spans() // Check has ruled out an error.
+	most := make([]int, len(m.Kernels))
+	for _, v := range m.Variants {
+		if slices.Contains(v.Architectures, arch) {
+			for _, l := range v.Launches {
+				most[l.Kernel] = max(most[l.Kernel], int(min(spans[l.SharedBytes].high, maxSharedBytes)))
+			}
+		}
+	}
+	return most
+}
+
 // Skipped reports whether the launch's grid is empty.
 func (l *Launch) Skipped(values []int64) bool {
 	return slices.ContainsFunc(l.Grid, func(e uint32) bool { return values[e] == 0 })

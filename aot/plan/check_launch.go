@@ -183,7 +183,7 @@ func checkArg(v *Variant, arg *Arg, size uint32, values []int64) error {
 			return fmt.Errorf("tensor map: %w", err)
 		}
 		b := v.Buffers[value.TensorMap.Buffer]
-		if !within(offset, 0, values[b.Bytes]) || !tiling.fitsIn(values[b.Bytes]-offset) {
+		if !within(offset, 0, values[b.Bytes]) || !tiling.FitsIn(values[b.Bytes]-offset) {
 			return fmt.Errorf("the tensor map reaches outside buffer %q", b.Name)
 		}
 	}

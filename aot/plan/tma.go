@@ -115,8 +115,8 @@ func (t *Tiling) checkBox() error {
 	return nil
 }
 
-// fitsIn reports whether a tensor that passed Check lies within so many bytes.
-func (t *Tiling) fitsIn(bytes int64) bool {
+// FitsIn reports whether a tensor that passed Check lies within so many bytes.
+func (t *Tiling) FitsIn(bytes int64) bool {
 	left := bytes - t.Dims[0]*int64(t.DType.Size())
 	for i, stride := range t.Strides {
 		steps := t.Dims[i+1] - 1

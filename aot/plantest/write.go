@@ -19,6 +19,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/nvrtc/nvrtctest"
 	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/aot/tensor"
+	"github.com/aotpack/aotpack/embed"
 	"github.com/aotpack/aotpack/weights"
 )
 
@@ -45,6 +46,7 @@ func (p *Plan) Compile(t testing.TB, archs ...string) (*plan.Manifest, map[strin
 	p.compileKernels(t, m, files)
 	p.encodeWeights(t, m, files)
 	m.PlanSha256 = plan.Fingerprint(m, files)
+	must(t, embed.RecordNeeds(m, files))
 	for i, s := range p.samples {
 		stored := &plan.Sample{
 			Name:       fmt.Sprint(i),

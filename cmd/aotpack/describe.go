@@ -10,16 +10,18 @@ import (
 	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/cmd/aotpack/internal/report"
+	"github.com/aotpack/aotpack/embed"
 )
 
 // A description is the JSON that inspect prints. Fields may be added, and none may change.
 type description struct {
-	Name          string            `json:"name"`
-	Inputs        []portDescription `json:"inputs"`
-	Outputs       []portDescription `json:"outputs"`
-	FixedInputs   []portDescription `json:"fixed_inputs"`
-	Dims          []dimDescription  `json:"dims"`
-	Architectures []string          `json:"architectures"`
+	Name          string                      `json:"name"`
+	Inputs        []portDescription           `json:"inputs"`
+	Outputs       []portDescription           `json:"outputs"`
+	FixedInputs   []portDescription           `json:"fixed_inputs"`
+	Dims          []dimDescription            `json:"dims"`
+	Architectures []string                    `json:"architectures"`
+	Needs         map[string]needsDescription `json:"needs"` // by architecture
 	// Launches and WorkspaceBytes are those of the typical shape; the latter is the most of any architecture.
 	Launches       map[string]int `json:"launches"`
 	Kernels        int            `json:"kernels"`
@@ -51,6 +53,13 @@ type ingredient struct {
 	SHA256 string `json:"sha256"`
 }
 
+type needsDescription struct {
+	// CUDA is the version that the driver must support, and Driver names the first that does.
+	CUDA        string `json:"cuda"`
+	Driver      string `json:"driver"`
+	SharedBytes int    `json:"shared_bytes"`
+}
+
 type dimDescription struct {
 	Name    string `json:"name"`
 	Min     int64  `json:"min"`
@@ -58,12 +67,13 @@ type dimDescription struct {
 	Max     int64  `json:"max"`
 }
 
-func describe(m *plan.Manifest) description {
+func describe(pkg *openPackage) description {
+	m := pkg.manifest
 	origin := m.GetProvenance()
 	d := description{
 		Name: m.Name, Inputs: describePorts(m, m.Inputs), Outputs: describePorts(m, m.Outputs),
 		FixedInputs: []portDescription{}, Dims: []dimDescription{}, Samples: []string{}, Ingredients: []ingredient{},
-		Architectures: m.Architectures, Launches: map[string]int{}, Kernels: len(m.Kernels),
+		Architectures: m.Architectures, Needs: map[string]needsDescription{}, Launches: map[string]int{}, Kernels: len(m.Kernels),
 		WeightBytes: m.GetWeights().GetSize(), Weights: "embed",
 		Precision: origin.GetPrecision(), Model: origin.GetModelName(), ModelSHA256: hex.EncodeToString(origin.GetModelSha256()),
 		Options: append([]string{}, origin.GetOptions()...), AotpackVersion: origin.GetAotpackVersion(),
@@ -90,6 +100,8 @@ func describe(m *plan.Manifest) description {
 	}
 	values := m.Evaluate(dataset.TypicalDims(m), report.TypicalMultiprocessors)
 	for _, arch := range m.Architectures {
+		needs := embed.NeedsOf(m, arch, func(path string) ([]byte, error) { return m.ReadFile(pkg.FS(), path) })
+		d.Needs[arch] = needsDescription{needs.Driver.String(), needs.Driver.Driver(), needs.SharedBytes}
 		variant := m.VariantFor(arch, values)
 		d.WorkspaceBytes = max(d.WorkspaceBytes, values[variant.WorkspaceBytes])
 		d.Launches[arch] = 0
@@ -142,7 +154,7 @@ func (d description) print(w io.Writer) error {
 	}
 	fmt.Fprintln(table)
 	for _, arch := range d.Architectures {
-		fmt.Fprintf(table, "%s\t%d launches\n", arch, d.Launches[arch])
+		fmt.Fprintf(table, "%s\t%d launches, needs %s\n", arch, d.Launches[arch], d.Needs[arch].Driver)
 	}
 	fmt.Fprintf(table, "workspace\t%s at the typical shape\n", formatBytes(d.WorkspaceBytes))
 	fmt.Fprintf(table, "weights\t%s (%s)\n", formatBytes(d.WeightBytes), d.Weights)

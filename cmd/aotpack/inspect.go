@@ -45,7 +45,7 @@ func inspect(c *cli.Context) error {
 		return err
 	}
 	defer pkg.Close()
-	d := describe(pkg.manifest)
+	d := describe(pkg)
 	if file := c.String("html"); file != "" {
 		if err := writeReport(file, pkg, d, c.String("profile")); err != nil {
 			return err

@@ -22,17 +22,10 @@ type hardware struct {
 
 // sharedBytes returns the most shared memory that a block can have on every GPU of the kind.
 func (h hardware) sharedBytes() int {
-	switch capability := h.arch.Capability(); {
-	case capability < 80:
-		return 64 << 10
-	case h.arch.PTX && h.arch.Suffix == "":
-		return 99 << 10
-	case capability == 80, capability == 87:
-		return 163 << 10
-	case capability >= 90 && capability < 120:
-		return 227 << 10
+	if h.arch.PTX {
+		return h.arch.CommonSharedBytes(nil)
 	}
-	return 99 << 10
+	return h.arch.SharedBytes()
 }
 
 // chooseHardware returns a GPU on which engines pick the wanted architecture or, if that is empty,

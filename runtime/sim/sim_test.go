@@ -19,7 +19,7 @@ func TestChooseHardware(t *testing.T) {
 		{defaults, "", "sm_90a as 9.0"},
 		{defaults, "90", "sm_90a as 9.0"},
 		{defaults, "sm_80", "sm_80 as 8.0"},
-		{defaults, "compute_80", "compute_80 as 9.1"},
+		{defaults, "compute_80", "compute_80 as 8.7"},
 		{"sm_75 sm_86 compute_90", "", "sm_86 as 8.6"},
 		{"compute_80", "", "compute_80 as 8.0"},
 		{"sm_80 sm_90a", "sm_86", "the package has no sm_86 kernels to simulate; it was built for sm_80, sm_90a"},

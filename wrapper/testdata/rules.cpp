@@ -1,7 +1,8 @@
 // Applies one of the runtime's rules to its arguments, and prints the verdict.
 //
-//   rules pick ARCHITECTURES MAJOR MINOR    the columns of pick.tsv
+//   rules pick ARCHITECTURES MAJOR ...      the columns of needs.tsv
 //   rules tma DTYPE ADDRESS DIMS ...        the columns of tma_rules.tsv
+//   rules bit85 ROWS                        of the map for 16 bytes from each of so many KiB
 //   rules compare GOT WANT TOLERANCE        two safetensors files that hold "y"
 #include <cstring>
 
@@ -29,9 +30,23 @@ TmaList numbers(char* list) {
 }
 
 std::string pick(char** args) {
-  const std::vector<const char*> names = split(args[0]);
-  return names[pick_architecture({names.data(), names.size()}, std::stoi(args[1]),
-                                 std::stoi(args[2]))];
+  std::vector<Architecture> offered;
+  while (char* name = strsep(&args[0], ",")) {
+    Architecture& a = offered.emplace_back(Architecture{name, 0, 0, "a newer one"});
+    std::sscanf(name, "%*[^:]:%d:%d", &a.driver, &a.shared_bytes);
+    strsep(&name, ":");
+  }
+  const DeviceLimits device{10 * std::stoi(args[1]) + std::stoi(args[2]), std::stoi(args[3]),
+                            std::stoi(args[4])};
+  return offered[pick_architecture({offered.data(), offered.size()}, device)].name;
+}
+
+std::string bit85(char** args) {
+  const Device device(0, nullptr);
+  const ContextScope scope(device.context());
+  const CUtensorMap map =
+      initTMADescriptor(4096, AOTPACK_UINT8, {16, std::stoll(args[0])}, {1024}, {16, 1});
+  return std::to_string(map.opaque[1] >> 21 & 1);
 }
 
 // The table's addresses count from the start of an allocation. Where the simpler helpers apply,
@@ -68,9 +83,10 @@ std::string compare_files(char** args) {
 
 int main(int, char** argv) try {
   const std::string rule = argv[1];
-  std::fputs((rule == "pick"  ? pick
-              : rule == "tma" ? encode
-                              : compare_files)(argv + 2)
+  std::fputs((rule == "pick"    ? pick
+              : rule == "tma"   ? encode
+              : rule == "bit85" ? bit85
+                                : compare_files)(argv + 2)
                  .c_str(),
              stdout);
 } catch (const Error& error) {

@@ -76,22 +76,43 @@ func (s *Site) Build(ctx context.Context, target, name string) (*Launch, error) 
 	})
 }
 
-// Candidates is configNames from the first that builds, which is the one to use without tuning.
+// Candidates returns the site's configs for a target, led by the one to use without tuning: the
+// first that fits every device that depends on the target, or else the first that builds.
 func (s *Site) Candidates(ctx context.Context, target string) ([]string, error) {
 	names, first := s.configNames(ctx, target)
+	var tooLarge []string // for some of those devices
 	for i, name := range names {
-		_, err := s.Build(ctx, target, name)
+		l, err := s.Build(ctx, target, name)
+		if err == nil {
+			if err = s.set.checkFitsAll(l, target); err != nil {
+				tooLarge = append(tooLarge, name)
+			}
+		}
 		if err == nil {
 			if first != nil {
 				s.set.notice("Kernel %s: on %s, %d of its configs are passed over, the first because %v", s.name, target, i, first)
 			}
-			return names[i:], nil
+			return slices.Concat(names[i:], tooLarge), nil
 		}
 		if i == 0 {
 			first = err
 		}
 	}
+	if len(tooLarge) > 0 {
+		return tooLarge, nil
+	}
 	return nil, first
+}
+
+func (set *Set) checkFitsAll(l *Launch, target string) error {
+	if IsAMD(target) {
+		return nil
+	}
+	arch, err := embed.ParseArch(target)
+	if common := arch.CommonSharedBytes(set.archs); err == nil && l.mostSharedBytes() > common {
+		err = fmt.Errorf("it needs up to %d bytes of shared memory, and some GPUs that run %s code allow only %d", l.mostSharedBytes(), target, common)
+	}
+	return err
 }
 
 // once runs f the first time that it is given a key, and turns graph.Failf into an error.

@@ -118,9 +118,16 @@ func (s *Site) compileCUDA(ctx context.Context, arch embed.Arch, c config, symbo
 	}
 	binary := Binary{
 		Name: symbol, Image: result.Image, IsPTX: slices.Equal(result.Image, ptx.Image), Assembly: string(ptx.Image),
-		Params: m.params, Resources: Resources{result.Registers, result.SharedBytes, result.SpillBytes},
+		Params: m.params, Resources: Resources{SpillBytes: result.SpillBytes},
 		Options: assignments(c.values), SourcePath: "kernels/" + symbol + ".cu", Files: map[string][]byte{},
 	}
+	// The compiler's report covers the file's other kernels too, and says nothing of PTX.
+	if !binary.IsPTX {
+		if m, err = readCubin(binary.Image, symbol); err != nil {
+			return Binary{}, err
+		}
+	}
+	binary.Registers, binary.StaticSharedBytes = m.Registers, m.StaticSharedBytes
 	binary.Files[binary.SourcePath] = []byte(job.Source)
 	for name, text := range job.Headers {
 		binary.Files["kernels/include/"+name] = []byte(text)

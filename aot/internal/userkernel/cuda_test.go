@@ -1,11 +1,13 @@
 package userkernel
 
 import (
+	"fmt"
 	"math"
 	"strings"
 	"testing"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/nvrtc"
 	"github.com/aotpack/aotpack/aot/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
@@ -58,13 +60,20 @@ func TestCompiledSources(t *testing.T) {
 	f := newFixture(t)
 	for _, arch := range []string{"sm_90a", "sm_120"} {
 		original := f.mustBuild("float32[n, 64]", mapped, arch)
+		reported, err := f.set.NVRTC.Compile(t.Context(), nvrtc.Job{
+			Name: "k.cu", Source: string(original.Files[original.SourcePath]), Arch: arch,
+			Headers: map[string]string{"twice.cuh": string(original.Files["kernels/include/twice.cuh"])},
+		})
+		f.must(err)
+		wantEqual(t, "the resources", original.Resources, fmt.Sprint(Resources{reported.Registers, reported.SharedBytes, reported.SpillBytes}))
 		f.write("k.cubin", original.Image)
 		f.write("k.ptx", []byte(original.Assembly))
 		for _, source := range []string{`"k.cubin"`, `"k.ptx"`, `["k.ptx", "k.cubin"]`} {
 			l := f.mustBuild("float32[n, 64]", mapped.with(keys{"source": source, "entry": `"test_user_k"`}), arch)
 			wantEqual(t, source+" parameters", paramSizes(l), "[128 8 1]")
+			wantEqual(t, source+" shared memory", l.StaticSharedBytes, "4096")
 			if l.IsPTX != (source == `"k.ptx"`) || !l.IsPTX && l.Resources != original.Resources {
-				t.Errorf("%s for %s: PTX is %t, with %+v; the compiler reported %+v", source, arch, l.IsPTX, l.Resources, original.Resources)
+				t.Errorf("%s for %s: PTX is %t, with %+v; its source gave %+v", source, arch, l.IsPTX, l.Resources, original.Resources)
 			}
 		}
 	}
@@ -150,5 +159,43 @@ func TestFirstConfigThatFitsIsTheDefault(t *testing.T) {
 	table := scale.with(keys{"shared": `"BYTES"`, "configs": "[{ BYTES = 100000 }, { BYTES = 16, maxnreg = 24 }]"})
 	for arch, want := range map[string]string{"sm_80": "[BYTES=100000]", "sm_75": "[BYTES=16 maxnreg=24]"} {
 		wantEqual(t, "the config for "+arch, newFixture(t).mustBuild("float32[n]", table, arch).Options, want)
+	}
+}
+
+func TestDefaultConfigFitsEveryDeviceThatDependsOnIt(t *testing.T) {
+	both := scale.with(keys{"shared": `"KIB * 1024"`, "configs": "[{ KIB = 128 }, { KIB = 64 }]"})
+	for _, c := range []struct {
+		table       keys
+		archs, want string
+	}{
+		{both, "sm_80", "[KIB=64 KIB=128]"},
+		{both, "sm_80 sm_86", "[KIB=128 KIB=64]"},
+		{both, "sm_87", "[KIB=128 KIB=64]"},
+		{both, "sm_100", "[KIB=128 KIB=64]"},
+		{both, "compute_80 sm_86 sm_120", "[KIB=64 KIB=128]"},
+		{both, "compute_90", "[KIB=64 KIB=128]"},
+		{both.with(keys{"configs": "[{ KIB = 200 }, { KIB = 128 }]"}), "sm_80", "[KIB=128]"},
+		{both.with(keys{"source": `"staged.cu"`, "configs": "[{ KIB = 64 }, { KIB = 32 }]"}), "compute_80", "[KIB=32 KIB=64]"},
+	} {
+		f, archs := newFixture(t), strings.Fields(c.archs)
+		f.must(f.bind("float32[n]", c.table))
+		_, err := f.set.Narrow(t.Context(), archs, true)
+		f.must(err)
+		candidates, err := f.set.Sites[0].Candidates(t.Context(), archs[0])
+		f.must(err)
+		wantEqual(t, "the order for the first of "+c.archs, candidates, c.want)
+	}
+}
+
+func TestCubinServesOnlyDevicesThatRunIt(t *testing.T) {
+	f := newFixture(t)
+	for _, c := range []struct{ cubin, serves, refuses string }{
+		{"sm_100a", "sm_100a", "sm_100"}, {"sm_100a", "sm_100a", "sm_103"}, {"sm_100f", "sm_103", "sm_101"}, {"sm_80", "sm_89", "sm_87"},
+	} {
+		f.write("k.cubin", f.mustBuild("float32[n]", scale, c.cubin).Image)
+		compiled := scale.with(keys{"source": `"k.cubin"`, "entry": `"test_user_k"`})
+		f.mustBuild("float32[n]", compiled, c.serves)
+		_, err := f.build("float32[n]", compiled, c.refuses)
+		wantError(t, err, "compiled only for "+c.cubin)
 	}
 }

@@ -1,6 +1,7 @@
 package userkernel
 
 import (
+	"math"
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
@@ -142,13 +143,12 @@ func (l *Launch) checkArgs() {
 // checkLimits fails for a launch that no device of the architecture accepts.
 func (l *Launch) checkLimits(arch embed.Arch) {
 	volume := func(sizes [3]uint32) float64 { return float64(sizes[0]) * float64(sizes[1]) * float64(sizes[2]) }
-	_, dynamic := l.SharedBytes.Bounds()
 	hasMap := slices.ContainsFunc(l.Args, func(a Arg) bool { return a.Kind == Mapped })
-	switch shared := dynamic + int64(l.StaticSharedBytes); {
+	switch shared := l.mostSharedBytes(); {
 	case !l.SharedBytes.NonNegative():
 		graph.Failf("shared is %v, which may be negative", l.SharedBytes)
-	case shared > sharedLimit(arch):
-		graph.Failf("it needs up to %d bytes of shared memory, and a block can have %d", shared, sharedLimit(arch))
+	case shared > arch.SharedBytes():
+		graph.Failf("it needs up to %d bytes of shared memory, and a block can have %d", shared, arch.SharedBytes())
 	case volume(l.Block) > 1024 || l.Block[2] > 64:
 		graph.Failf("the block %v is beyond the limit of 1024 threads, with 64 along z", l.Block)
 	case volume(l.Block)*float64(l.Registers) > 64<<10:
@@ -165,16 +165,10 @@ func (l *Launch) checkLimits(arch embed.Arch) {
 	}
 }
 
-func sharedLimit(arch embed.Arch) int64 {
-	switch capability := arch.Capability(); {
-	case capability == 75:
-		return 64 << 10
-	case capability == 80 || capability == 87:
-		return 163 << 10
-	case arch.Major == 8 || arch.Major == 12:
-		return 99 << 10
-	}
-	return 227 << 10
+// mostSharedBytes counts static and dynamic shared memory, at any shape.
+func (l *Launch) mostSharedBytes() int {
+	_, dynamic := l.SharedBytes.Bounds()
+	return int(min(dynamic, math.MaxInt32)) + l.StaticSharedBytes
 }
 
 // triple pads one to three sizes with ones.

@@ -34,6 +34,7 @@ type Set struct {
 
 	Tools
 	kernels []*kernel
+	archs   []string // that the package is meant to have
 	triton  *triton.Compiler
 	mu      sync.Mutex
 	noticed map[string]bool
@@ -156,6 +157,7 @@ func (k *kernel) zeroes(name string) bool {
 // Narrow returns the architectures that every site can serve. If they were requested, it is an
 // error that any is left out.
 func (set *Set) Narrow(ctx context.Context, archs []string, requested bool) ([]string, error) {
+	set.archs = archs
 	for _, k := range set.kernels {
 		if !slices.ContainsFunc(set.Sites, func(s *Site) bool { return s.kernel == k }) {
 			set.notice("Kernel %s is not used: the model has no %s node.", k.name, k.Op)

@@ -10,6 +10,8 @@ import (
 type Device struct {
 	Name                  string
 	Major, Minor, SMCount int
+	// SharedBytes is the most that a block can opt in to.
+	SharedBytes int
 
 	driver *Driver
 	handle int32
@@ -17,9 +19,10 @@ type Device struct {
 
 // Values of CUdevice_attribute.
 const (
-	attributeSMCount = 16
-	attributeMajor   = 75
-	attributeMinor   = 76
+	attributeSMCount     = 16
+	attributeMajor       = 75
+	attributeMinor       = 76
+	attributeSharedBytes = 97
 )
 
 // DeviceCount returns the number of GPUs.
@@ -40,13 +43,20 @@ func (d *Driver) Device(ordinal int) (*Device, error) {
 		return nil, err
 	}
 	device.Name = unix.ByteSliceToString(name[:])
-	fields := map[uintptr]*int{attributeSMCount: &device.SMCount, attributeMajor: &device.Major, attributeMinor: &device.Minor}
+	fields := map[uintptr]*int{
+		attributeSMCount: &device.SMCount, attributeMajor: &device.Major, attributeMinor: &device.Minor, attributeSharedBytes: &device.SharedBytes,
+	}
 	for attribute, field := range fields {
-		var value int32
-		if err := d.call("cuDeviceGetAttribute", uintptr(unsafe.Pointer(&value)), attribute, uintptr(device.handle)); err != nil {
+		var err error
+		if *field, err = d.attribute(device.handle, attribute); err != nil {
 			return nil, err
 		}
-		*field = int(value)
 	}
 	return device, nil
+}
+
+func (d *Driver) attribute(device int32, attribute uintptr) (int, error) {
+	var value int32
+	err := d.call("cuDeviceGetAttribute", uintptr(unsafe.Pointer(&value)), attribute, uintptr(device))
+	return int(value), err
 }

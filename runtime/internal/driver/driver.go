@@ -12,18 +12,12 @@ import (
 
 	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
+
+	"github.com/aotpack/aotpack/embed"
 )
 
 // Library is the name under which the loader finds NVIDIA's driver.
 const Library = "libcuda.so.1"
-
-// A Version is a CUDA version as the driver encodes it: 12040 for 12.4.
-type Version int
-
-// Oldest is the first version that has every function used here.
-const Oldest Version = 12000
-
-func (v Version) String() string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10) }
 
 // Open's errors wrap these.
 var (
@@ -64,7 +58,7 @@ func HasCode(err error, code int) bool {
 // A Driver is an initialised driver library. It is never unloaded, since the driver's own threads
 // outlive every context.
 type Driver struct {
-	Version Version
+	Version embed.Version
 	// Intercept, if a test sets it, is called in place of each function.
 	Intercept func(function string, call func() error) error
 
@@ -124,8 +118,8 @@ func (d *Driver) initialise() error {
 	if err := d.call("cuDriverGetVersion", uintptr(unsafe.Pointer(&version))); err != nil {
 		return err
 	}
-	if d.Version = Version(version); d.Version < Oldest {
-		return fmt.Errorf("%w: it supports CUDA %v, and aotpack needs %v (driver 525)", ErrTooOld, d.Version, Oldest)
+	if d.Version = embed.Version(version); d.Version < embed.OldestDriver {
+		return fmt.Errorf("%w: it supports CUDA %v, and aotpack needs %s", ErrTooOld, d.Version, embed.OldestDriver.Driver())
 	}
 	if err := d.resolve(functionNames...); err != nil {
 		return fmt.Errorf("%w: %w", ErrTooOld, err)

@@ -44,5 +44,27 @@ func (t Thread) EncodeTensorMap(address uint64, tiling *plan.Tiling) ([]byte, er
 		uintptr(unsafe.Pointer(&box)), uintptr(unsafe.Pointer(&steps)),
 		interleaves[tiling.InterleaveBytes], swizzles[tiling.SwizzleBytes],
 		promotions[tiling.L2PromotionBytes], fills[tiling.FillNaN])
+	if err == nil {
+		err = t.mendSmallTensorMap(descriptor, tiling)
+	}
 	return descriptor, err
+}
+
+// mendSmallTensorMap clears bit 85, which on Blackwell must be set only for a tensor of 128 KiB or
+// more. Drivers set it for some smaller ones, and copies then fault now and then. NVIDIA lists the
+// fault as late as CUDA 13.2, so no version is exempt.
+func (t Thread) mendSmallTensorMap(descriptor []byte, tiling *plan.Tiling) error {
+	const index, mask, largeBytes = 85 / 8, 1 << (85 % 8), 128 << 10
+	if descriptor[index]&mask == 0 || !tiling.FitsIn(largeBytes-1) {
+		return nil
+	}
+	var device int32
+	if err := t.driver.call("cuCtxGetDevice", uintptr(unsafe.Pointer(&device))); err != nil {
+		return err
+	}
+	major, err := t.driver.attribute(device, attributeMajor)
+	if isBlackwell := major >= 10 && major <= 12; isBlackwell {
+		descriptor[index] &^= mask
+	}
+	return err
 }

@@ -7,7 +7,8 @@
 namespace sim {
 namespace {
 
-constexpr int kDriverVersion = 13000;
+// No source is compiled by a driver here, so it takes the PTX of any CUDA 13.
+constexpr int kDriverVersion = 13090;
 // Few, so that a persistent kernel takes several tiles even of a small problem.
 constexpr int kMultiprocessors = 6;
 constexpr Handle kPrimaryContext = 0x100;

@@ -28,6 +28,9 @@ struct TensorMap {
   uint32_t magic;
   uint8_t rank, element_bytes, swizzle_bytes, fill;
   bool dense;  // no interleave, and unit element strides
+  uint8_t unused;
+  // Holds bit 85 of the map, which is always set, as the worst driver would have it.
+  uint8_t large_tensor = 1 << 5;
   unsigned char* address;
   uint64_t dims[5], strides[5];
   uint16_t box[5];

@@ -5,8 +5,15 @@
 
 namespace AOTPACK_NAMESPACE {
 
-// Returns the index of the best architecture that runs on the given compute capability: a cubin
-// before PTX, then the newest, then the most specific.
-size_t pick_architecture(Span<const char*> architectures, int major, int minor);
+// What the choice depends on.
+struct DeviceLimits {
+  int capability;  // 90 for 9.0
+  int driver;
+  int shared_bytes;
+};
+
+// Returns the index of the best architecture that runs on the device and whose needs it meets: a
+// cubin before PTX, then the newest, then the most specific.
+size_t pick_architecture(Span<Architecture> architectures, const DeviceLimits& device);
 
 }  // namespace AOTPACK_NAMESPACE

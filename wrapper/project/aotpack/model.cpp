@@ -4,13 +4,21 @@
 #include "aotpack/linked.h"
 
 namespace AOTPACK_NAMESPACE {
+namespace {
+
+DeviceLimits limits_of(const Device& device) {
+  const int major = device.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  const int minor = device.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  return {10 * major + minor, driver().version(),
+          device.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+}
+
+}  // namespace
 
 Model::Model(const Plan& plan, const Options& options)
     : plan_(plan),
       device_(options.device, static_cast<CUcontext>(options.context)),
-      architecture_(pick_architecture(
-          plan.architectures, device_.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
-          device_.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR))),
+      architecture_(pick_architecture(plan.architectures, limits_of(device_))),
       sm_count_(device_.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)),
       kernels_(plan.kernels.size()) {
   const ContextScope scope(device_.context());
@@ -26,12 +34,9 @@ void Model::load_kernel(size_t index) {
   Kernel& kernel = kernels_[index];
   const char* name = plan_.kernels[index];
   const CUresult result = driver().cuModuleLoadData(kernel.module.put(device_), image);
-  if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION ||
-      (result != CUDA_SUCCESS && driver().version() / 1000 < plan_.cuda_major)) {
-    throw Error(AOTPACK_ERROR_ARCHITECTURE,
-                format("the driver is too old for the package's %s kernels; upgrade it, or rebuild "
-                       "with an --arch for the %s and an NVRTC of version %d",
-                       architecture(), device_name(), driver().version() / 1000));
+  if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
+    throw Error(AOTPACK_ERROR_ARCHITECTURE, format("the NVIDIA driver is too old for kernel %s: %s",
+                                                   name, driver().explain(result).c_str()));
   }
   check(result, "load kernel", name);
   check(driver().cuModuleGetFunction(&kernel.function, kernel.module.get(), name), "find kernel",

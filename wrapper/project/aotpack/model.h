@@ -24,7 +24,7 @@ class Model {
   const Plan& plan() const { return plan_; }
   const Device& device() const { return device_; }
   const char* device_name() const { return device_.name(); }
-  const char* architecture() const { return plan_.architectures[architecture_]; }
+  const char* architecture() const { return plan_.architectures[architecture_].name; }
   int sm_count() const { return sm_count_; }
 
   // A run holds on to the weights that it started with, so a swap never has to wait for one.

@@ -172,6 +172,14 @@ struct Slot {
   int64_t offset, bytes;
 };
 
+// A target of the kernels, and what they need of a device beyond its compute capability.
+struct Architecture {
+  const char* name;  // such as "sm_90a" or "compute_80"
+  int shared_bytes;  // the most that a block takes
+  int driver;        // the oldest, as in 12080 for CUDA 12.8
+  const char* driver_name;
+};
+
 // The launches for some architectures and shapes.
 struct Variant {
   int64_t (*workspace_bytes)(const int64_t* dims);
@@ -181,8 +189,6 @@ struct Variant {
 struct Plan {
   // Equal in packages whose weights serve each other. In hexadecimal.
   const char* sha256;
-  // The major version of the CUDA compiler, which the driver's must reach.
-  int cuda_major;
 
   Span<aotpack_dim> dims;
   Span<DimSource> dim_sources;
@@ -190,7 +196,7 @@ struct Plan {
   Span<aotpack_port> outputs;
   Span<Alias> aliases;
   Span<const char*> faults;  // a status word of k > 0 reports faults[k - 1]
-  Span<const char*> architectures;
+  Span<Architecture> architectures;
   Span<const char*> kernels;
 
   Linked images;

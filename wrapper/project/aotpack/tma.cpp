@@ -111,6 +111,36 @@ void check_box(int64_t element_size, const TmaList& box, const TmaOptions& optio
   }
 }
 
+// Reports whether a tensor that has passed check_tensor spans less than so many bytes.
+bool is_smaller(int64_t bytes, int64_t element_size, const TmaList& dims, const TmaList& strides) {
+  int64_t left = bytes - dims[0] * element_size;
+  for (size_t i = 0; i < strides.size() && left > 0; ++i) {
+    left -= min(dims[i + 1] - 1, bytes) * strides[i];
+  }
+  return left > 0;
+}
+
+bool on_blackwell() {
+  CUdevice device = 0;
+  int major = 0;
+  check(driver().cuCtxGetDevice(&device), "find the context's device");
+  check(driver().cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device),
+        "query the device");
+  return major >= 10 && major <= 12;
+}
+
+// On Blackwell, bit 85 must be set only for a tensor of 128 KiB or more. Drivers set it for some
+// smaller ones, and copies then fault now and then. NVIDIA lists the fault as late as CUDA 13.2, so
+// no version is exempt.
+void mend_small_tensor(CUtensorMap& map, int64_t element_size, const TmaList& dims,
+                       const TmaList& strides) {
+  constexpr uint64_t kBit85 = uint64_t{1} << (85 - 64);
+  if ((map.opaque[1] & kBit85) && is_smaller(128 << 10, element_size, dims, strides) &&
+      on_blackwell()) {
+    map.opaque[1] &= ~kBit85;
+  }
+}
+
 }  // namespace
 
 TmaList::TmaList(const int64_t* values, size_t size) : size_(size) {
@@ -155,6 +185,7 @@ CUtensorMap initTMADescriptor(Address address, aotpack_dtype dtype, const TmaLis
                                         global_strides, box_dims, element_strides, interleave,
                                         swizzle, promotion, options.fill_nan ? 1 : 0),
         "encode a TMA descriptor");
+  mend_small_tensor(aligned[0], element_size, dims, strides);
   return aligned[0];
 }
 
