@@ -26,7 +26,7 @@ func TestPaddingSpreadsNoNaN(t *testing.T) {
 		"a stem":            {"Conv", []int64{2, 3, 20, 20}, []int64{16, 3, 7, 7}, attrs{"strides": []int{2, 2}, "pads": []int{3, 3, 3, 3}}},
 		"a large stem":      {"Conv", []int64{1, 3, 224, 224}, []int64{64, 3, 7, 7}, attrs{"strides": []int{2, 2}, "pads": []int{3, 3, 3, 3}}},
 		"a deep transpose":  {"ConvTranspose", []int64{1, 256, 4, 4}, []int64{256, 64, 3, 3}, attrs{"strides": []int{2, 2}}},
-		"a long stride":     {"Conv", []int64{2, 1, 200}, []int64{8, 1, 10}, attrs{"strides": []int{4}}},
+		"a long stride":     {"Conv", []int64{2, 1, 200}, []int64{8, 1, 9}, attrs{"strides": []int{4}}},
 		"narrow groups":     {"Conv", []int64{2, 64, 6, 6}, []int64{64, 4, 3, 3}, attrs{"group": 16, "pads": []int{1, 1, 1, 1}}},
 		"transposed groups": {"ConvTranspose", []int64{1, 16, 6, 6}, []int64{16, 4, 3, 3}, attrs{"group": 4, "strides": []int{2, 2}}},
 		"an odd depth":      {"MatMul", []int64{512, 131}, []int64{131, 256}, nil},

@@ -1,6 +1,8 @@
 package compile_test
 
 import (
+	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -9,9 +11,7 @@ import (
 )
 
 func TestTheLastUpdateWins(t *testing.T) {
-	if testing.Short() {
-		t.Skip("compiles kernels")
-	}
+	slow(t)
 	m := newModel(t)
 	n := m.dim("n", 0, 700, 700)
 	// Random integers are from 0 to 9, and half of these count from the end.
@@ -23,12 +23,19 @@ func TestTheLastUpdateWins(t *testing.T) {
 	m.Output("slices", m.Op("ScatterND", m.Input("c", f32, 6, 11, 8), at("k", 2, n, 2), m.Input("w", f32, 2, n, 8)))
 	m.Output("stored", m.Op("ScatterElements", m.Input("d", f32, 3), m.Ints(2, 0, -1), m.Input("x", f32, 3)))
 	m.Output("mean", m.Op("ScatterND", m.Input("e", tensor.Int8, 12, 2), at("l", n, 1), m.Input("y", tensor.Int8, n, 2), attrs{"reduction": "mean"}))
-	for _, order := range []string{"", "reverse"} {
-		t.Setenv("AOTPACK_SIM_ORDER", order)
-		session := m.load("sm_90a")
-		for _, size := range []int64{0, 3, 700} {
-			m.compare(session, 0, nil, size)
-		}
+	session := m.load("sm_90a")
+	for _, size := range []int64{0, 3, 700} {
+		m.compare(session, 0, nil, size)
+	}
+}
+
+// In the simulator's usual order the last thread wins by chance. It reads the order once, at its start.
+func TestTheLastUpdateWinsInReverseOrder(t *testing.T) {
+	slow(t)
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestTheLastUpdateWins$")
+	child.Env = append(os.Environ(), "AOTPACK_TEST_DEVICE=sim", "AOTPACK_SIM_ORDER=reverse")
+	if output, err := child.CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, output)
 	}
 }
 

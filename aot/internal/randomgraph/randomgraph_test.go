@@ -15,6 +15,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/onnx"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxtest"
+	"github.com/aotpack/aotpack/aot/internal/passes"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/plantest"
 	"github.com/aotpack/aotpack/aot/sym"
@@ -45,6 +46,28 @@ func TestWithEachPassOff(t *testing.T) {
 	}
 	for _, pass := range passes {
 		t.Run(string(pass), func(t *testing.T) { compare(t, 4, 1, []string{string(pass)}) })
+	}
+}
+
+// Few graphs have a convolution that gets padded, so these are picked out.
+func TestPaddedConvolutions(t *testing.T) {
+	wanted := 6
+	if testing.Short() {
+		wanted = 1
+	}
+	for seed := uint64(0); wanted > 0; seed++ {
+		path, _ := model(t, seed, 1)
+		g := imported(t, path)
+		check(t, passes.Run(g, policy.Policy{}))
+		if slices.ContainsFunc(g.Nodes(), func(n *graph.Node) bool {
+			conv, ok := n.Op.(graph.Conv)
+			return ok && conv.Real != nil
+		}) {
+			wanted--
+			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { compareModel(t, seed, 1, nil) })
+		} else if seed > 10_000 {
+			t.Fatal("too few graphs have one")
+		}
 	}
 }
 
