@@ -140,7 +140,8 @@ func loaderRoots(ctx context.Context) []string {
 }
 
 func pythonRoots(ctx context.Context) []string {
-	return outputLines(ctx, firstOnPath("python3", "python"), "-c", `import sys; print(sys.prefix, *sys.path, sep="\n")`)
+	// An empty entry is the current folder, which may be a download.
+	return outputLines(ctx, firstOnPath("python3", "python"), "-c", `import sys; print(sys.prefix, *filter(None, sys.path), sep="\n")`)
 }
 
 // Where toolkits, conda environments, virtual environments and site-packages keep NVRTC.
