@@ -6,7 +6,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/eval"
 	"github.com/aotpack/aotpack/aot/internal/graph"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // recipeSource evaluates a constant in pieces, so that the builder's memory does not depend on the

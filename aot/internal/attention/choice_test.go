@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/aotpack/aotpack/aot/internal/gemm"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/embed"
 )

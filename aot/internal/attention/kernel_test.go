@@ -11,8 +11,8 @@ import (
 	"text/template"
 
 	"github.com/aotpack/aotpack/aot/internal/gemm"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/plantest"
-	"github.com/aotpack/aotpack/aot/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/embed"
 )

@@ -4,7 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/aotpack/aotpack/aot/internal/gemm"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/embed"
 )
 

@@ -7,7 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // A Limit grows with the stored weights, since a large model has honest work to do.

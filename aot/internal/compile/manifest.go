@@ -8,8 +8,8 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/graphfile"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/policy"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/plan"
-	"github.com/aotpack/aotpack/aot/sym"
 )
 
 // A manifest is a plan.Manifest in the making, with the index of each thing in its tables.

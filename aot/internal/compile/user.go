@@ -12,9 +12,9 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/nvrtc"
 	"github.com/aotpack/aotpack/aot/internal/policy"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/internal/userkernel"
 	"github.com/aotpack/aotpack/aot/plan"
-	"github.com/aotpack/aotpack/aot/sym"
 	"github.com/aotpack/aotpack/embed"
 )
 

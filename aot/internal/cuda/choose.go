@@ -8,7 +8,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/attention"
 	"github.com/aotpack/aotpack/aot/internal/gemm"
 	"github.com/aotpack/aotpack/aot/internal/policy"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // The tuner looks so far down a cost model's ranking, and at so many twins of the best.

@@ -3,7 +3,7 @@ package cuda
 import (
 	"github.com/aotpack/aotpack/aot/internal/gemm"
 	"github.com/aotpack/aotpack/aot/internal/loop"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 func (e *emitter) contraction(n *loop.Nest) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/aotpack/aotpack/aot/internal/loop"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 func (e *emitter) useTemplate(header, config string) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/aotpack/aotpack/aot/internal/loop"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // maxNarrowIndex leaves room for the threads of a last block, which count past a loop's end.

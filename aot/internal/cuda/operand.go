@@ -3,8 +3,8 @@ package cuda
 import (
 	"github.com/aotpack/aotpack/aot/internal/gemm"
 	"github.com/aotpack/aotpack/aot/internal/loop"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/plan"
-	"github.com/aotpack/aotpack/aot/sym"
 )
 
 // An operand is a matrix that a main loop reads.

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/loop"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/plan"
-	"github.com/aotpack/aotpack/aot/sym"
 )
 
 // A ParamKind says what a kernel's parameter takes. Parameters are declared in this order.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/aotpack/aotpack/aot/internal/loop"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // residentThreads is about how many threads a large device runs at once.

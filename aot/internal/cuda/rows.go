@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/aotpack/aotpack/aot/internal/loop"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // maxSelected is the most elements that are cheaper to find one by one than by ranking all.

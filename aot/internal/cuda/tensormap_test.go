@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/aotpack/aotpack/aot/internal/loop"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/loop"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // rewritten returns n with its loop replaced by axes, which subst relates to it.

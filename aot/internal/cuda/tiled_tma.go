@@ -6,7 +6,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/policy"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // TMA beats plain loads only for 16-bit elements, whose boxes are as large as a plain tile.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/policy"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // A tiling sees a pointwise loop as (outer, y, x), with x innermost as before, and y the digit in

@@ -6,8 +6,8 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/plan"
-	"github.com/aotpack/aotpack/aot/sym"
 )
 
 // Beyond these a kernel runs short of registers or parameters.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/loop"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // paired returns host with two neighbouring columns at each point, if it is a contraction and that

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/embed"
 )

@@ -1,7 +1,7 @@
 package gemm
 
 import (
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/embed"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 

@@ -3,7 +3,7 @@ package graph
 import (
 	"slices"
 
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // Address returns where the element at index lies in n's buffer.

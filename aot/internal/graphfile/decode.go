@@ -9,7 +9,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/graphfile/graphpb"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 

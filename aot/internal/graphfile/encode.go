@@ -11,7 +11,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/graphfile/graphpb"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // formatVersion is the format that Encode writes and the newest that Parse reads.

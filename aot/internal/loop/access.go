@@ -1,7 +1,7 @@
 package loop
 
 import (
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // An Access is a load or a store, as memory sees it.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/plan"
-	"github.com/aotpack/aotpack/aot/sym"
 )
 
 // Check reports the first nest that reads what no earlier kernel wrote, or is malformed.

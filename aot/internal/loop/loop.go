@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/plan"
-	"github.com/aotpack/aotpack/aot/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 

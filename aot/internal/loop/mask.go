@@ -3,7 +3,7 @@ package loop
 import (
 	"slices"
 
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // A Mask is a set of conditions on indices, held as their least slack: it holds where that is not

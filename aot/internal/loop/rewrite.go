@@ -3,7 +3,7 @@ package loop
 import (
 	"maps"
 
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // A Rewriter moves values into other loops.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/plan"
-	"github.com/aotpack/aotpack/aot/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/policy"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/plan"
-	"github.com/aotpack/aotpack/aot/sym"
 )
 
 const alignment = 256

@@ -10,7 +10,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/eval"
 	"github.com/aotpack/aotpack/aot/internal/graph"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 

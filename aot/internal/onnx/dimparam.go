@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // parseDim reads a dim_param such as "(seq - 3)//2 + 1" as a formula over placeholders. PyTorch

@@ -13,7 +13,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/compile"
 	"github.com/aotpack/aotpack/aot/internal/eval"
 	"github.com/aotpack/aotpack/aot/internal/graph"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 var update = flag.Bool("update", false, "rewrite the generated tables of the manual")

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 func (c *call) add(x, y *graph.Node) *graph.Node  { return c.Map(graph.Add, x, y) }

@@ -20,7 +20,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxtest"
 	"github.com/aotpack/aotpack/aot/internal/passes"
 	"github.com/aotpack/aotpack/aot/internal/policy"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/embed"
 )

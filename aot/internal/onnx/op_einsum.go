@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // A label names an axis in an equation: a letter, or a negative number that counts back through

@@ -3,7 +3,7 @@ package onnx
 import (
 	"math"
 
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // A ratio is an exact fraction whose denominator is positive.

@@ -3,7 +3,7 @@ package onnx
 import (
 	"math"
 
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // scaledLength returns the length that a Resize makes of n. ONNX multiplies in float32 and rounds

@@ -1,6 +1,6 @@
 package onnx
 
-import "github.com/aotpack/aotpack/aot/sym"
+import "github.com/aotpack/aotpack/aot/internal/sym"
 
 // asStaircase returns a long formula in one dimension n as (n + offset) / width + base, if it is
 // that for every n in range, and otherwise as it is. Padding that a model computes to keep

@@ -5,7 +5,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/policy"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // reshapeConvs mends convolutions whose channels do not fill the vectors that tensor cores are fed

@@ -5,7 +5,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/policy"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // splitReductions folds few long rows in two steps: chunks first, then their results. The chunks

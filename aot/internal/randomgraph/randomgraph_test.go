@@ -17,8 +17,8 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxtest"
 	"github.com/aotpack/aotpack/aot/internal/passes"
 	"github.com/aotpack/aotpack/aot/internal/policy"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/plantest"
-	"github.com/aotpack/aotpack/aot/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/runtime"
 )

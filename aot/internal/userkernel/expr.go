@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/nvrtc/nvrtctest"
 	"github.com/aotpack/aotpack/aot/internal/onnx"
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // keys are those of a [kernel.k] table, with their values in TOML. An empty value leaves one out.

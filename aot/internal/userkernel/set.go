@@ -11,8 +11,8 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/nvrtc"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/internal/triton"
-	"github.com/aotpack/aotpack/aot/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/internal/triton"
-	"github.com/aotpack/aotpack/aot/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 var (
