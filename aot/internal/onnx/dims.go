@@ -30,10 +30,17 @@ func axisKey(input *onnxpb.Value, axis int) string {
 
 // openAxes reads each open axis as a formula. Where the user gave a range for the axis or for its
 // whole text, or a run could not tell the formula's variables, it is a dimension of its own.
-func openAxes(inputs []*onnxpb.Value, ranges map[string]Dim) []openAxis {
+// Inputs whose shapes are given have no open axes.
+func openAxes(inputs []*onnxpb.Value, ranges map[string]Dim, given map[string]graph.Shape) []openAxis {
 	var axes []openAxis
 	readable := map[sym.Expr]bool{}
 	for i, input := range inputs {
+		if shape, ok := given[input.GetName()]; ok {
+			for _, v := range slices.Concat(each(shape, sym.Expr.Vars)...) {
+				readable[placeholder(v.Name())] = true
+			}
+			continue
+		}
 		for axis, dim := range axesOf(input) {
 			if _, fixed := fixedSize(dim); fixed {
 				continue
@@ -75,10 +82,28 @@ func (a openAxis) solve() (graph.Dim, bool) {
 	return graph.Dim{Var: vars[0], Input: a.input, Axis: a.axis, Scale: scale, Offset: a.size.Eval(nil)}, linear && scale > 0
 }
 
+// givenDims returns the dimensions that the given shapes reveal, and what the placeholder of each
+// of their variables stands for.
+func givenDims(inputs []*onnxpb.Value, given map[string]graph.Shape) (dims []graph.Dim, sizes sym.Substitution) {
+	sizes = sym.Substitution{}
+	for i, input := range inputs {
+		for axis, size := range given[input.GetName()] {
+			for _, v := range size.Vars() {
+				sizes[placeholder(v.Name())] = v
+			}
+			dim, ok := openAxis{input: i, axis: axis, size: size}.solve()
+			if ok && !slices.ContainsFunc(dims, func(d graph.Dim) bool { return d.Var == dim.Var }) {
+				dims = append(dims, dim)
+			}
+		}
+	}
+	return dims, sizes
+}
+
 // inputShapes returns the inputs' shapes and the dimensions that vary in them.
-func inputShapes(inputs []*onnxpb.Value, ranges map[string]Dim) (shapes []graph.Shape, dims []graph.Dim) {
-	axes := openAxes(inputs, ranges)
-	sizes := sym.Substitution{}
+func inputShapes(inputs []*onnxpb.Value, ranges map[string]Dim, given map[string]graph.Shape) (shapes []graph.Shape, dims []graph.Dim) {
+	axes := openAxes(inputs, ranges, given)
+	dims, sizes := givenDims(inputs, given)
 	var missing []string
 	for _, a := range axes {
 		dim, ok := a.solve()
@@ -86,9 +111,9 @@ func inputShapes(inputs []*onnxpb.Value, ranges map[string]Dim) (shapes []graph.
 			continue
 		}
 		name := dim.Var.Name()
-		r, given := ranges[name]
+		r, ranged := ranges[name]
 		switch {
-		case !given:
+		case !ranged:
 			missing, sizes[dim.Var] = append(missing, name), dim.Var
 		case r.Min < 0 || r.Min > r.Max || r.Max > maxElements:
 			graph.Failf("--dim %s: %d:%d is not a range within 0:2^44", name, r.Min, r.Max)
@@ -106,7 +131,11 @@ func inputShapes(inputs []*onnxpb.Value, ranges map[string]Dim) (shapes []graph.
 	}
 
 	for _, input := range inputs {
-		shapes = append(shapes, each(axesOf(input), func(dim *onnxpb.Dimension) sym.Expr { return sym.Const(dim.GetDimValue()) }))
+		shape, ok := given[input.GetName()]
+		if !ok {
+			shape = each(axesOf(input), func(dim *onnxpb.Dimension) sym.Expr { return sym.Const(dim.GetDimValue()) })
+		}
+		shapes = append(shapes, shape)
 	}
 	for _, a := range axes {
 		shapes[a.input][a.axis] = a.size.Subst(sizes)
@@ -117,7 +146,7 @@ func inputShapes(inputs []*onnxpb.Value, ranges map[string]Dim) (shapes []graph.
 // checkDimNames refuses a range that would have no effect.
 func checkDimNames(inputs []*onnxpb.Value, ranges map[string]Dim) {
 	var known []string
-	for _, a := range openAxes(inputs, ranges) {
+	for _, a := range openAxes(inputs, ranges, nil) {
 		known = append(known, each(a.size.Vars(), sym.Expr.Name)...)
 	}
 	slices.Sort(known)

@@ -3,11 +3,13 @@ package onnx
 import (
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 	"testing"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxtest"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
@@ -201,5 +203,39 @@ func TestInputSizeThatCouldBeNegativeIsGuarded(t *testing.T) {
 	g := mustImport(t, withInputs([]any{"n", "n - 3"}).Save(t), Options{Dims: ranges{"n": {1, 5, 8}}})
 	if len(g.Guards) != 1 || g.Guards[0].Slack.String() != "n - 3" {
 		t.Errorf("got guards %v", g.Guards)
+	}
+}
+
+func TestGivenShapesOutrankLabels(t *testing.T) {
+	past, n := sym.Dim("past", sym.Range{Typical: 4, Max: 8}), sym.Dim("n", sym.Range{Min: 1, Typical: 2, Max: 4})
+	path := withInputs([]any{"past_length + 1", 2}, []any{"batch", "length"}, []any{"past + n", "other"}, []any{""}).Save(t)
+	options := Options{
+		Dims:   ranges{"other": {1, 1, 2}},
+		Shapes: map[string]graph.Shape{"a": {past.Add(n), sym.Const(2)}, "b": {sym.One, n}, "d": {past}},
+	}
+	g := mustImport(t, path, options)
+	got := fmt.Sprint(each(g.Inputs, func(p graph.Port) graph.Shape { return p.Node.Shape }), g.Dims)
+	if want := fmt.Sprintf("[[%v 2] [1 n] [%[1]v other] [past]] [{n 1 1 1 0} {past 3 0 1 0} {other 2 1 1 0}]", past.Add(n)); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	if g.Inputs[2].Node.Shape[0] != past.Add(n) {
+		t.Error("a label's dimensions are not the given ones")
+	}
+	for want, shapes := range map[string]map[string]graph.Shape{
+		"it has rank 2": {"a": {n}}, "3 must be 2": {"a": {n, sym.Const(3)}}, `a shape is given for "z"`: {"z": {n}},
+	} {
+		_, err := Import(path, Options{Shapes: shapes})
+		expectError(t, err, want)
+	}
+}
+
+func TestSignature(t *testing.T) {
+	m := withInputs([]any{"n + 1", 0, -1}, []any{}, []any{2})
+	m.Weight("c", counting(2))
+	m.Op("NoSuchOperator", "a")
+	inputs, outputs, err := Signature(m.Save(t))
+	want := [][]Port{{{"a", f32, []Axis{{-1, "n + 1"}, {0, ""}, {-1, ""}}}, {"b", f32, []Axis{}}}, {{Name: "y"}}}
+	if got := [][]Port{inputs, outputs}; err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, %v, want %v", got, err, want)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
@@ -44,7 +45,9 @@ func (im *importer) declareInputs(top *scope, declared []*onnxpb.Value, options 
 				im.Graph.Fixed = append(im.Graph.Fixed, graph.FixedInput{Name: name, Position: position, Value: value})
 				return
 			}
-			if input.Type.TensorType.Shape == nil {
+			if shape, given := options.Shapes[name]; given {
+				im.checkGiven(shape, input)
+			} else if input.Type.TensorType.Shape == nil {
 				graph.Failf("its rank is unknown; export the model with a shape for each input")
 			}
 			open = append(open, input)
@@ -52,9 +55,14 @@ func (im *importer) declareInputs(top *scope, declared []*onnxpb.Value, options 
 		})
 	}
 
+	for _, name := range slices.Sorted(maps.Keys(options.Shapes)) {
+		if !slices.Contains(valueNames(open), name) {
+			graph.Failf("a shape is given for %q, but the model's inputs are %q", name, valueNames(open))
+		}
+	}
 	checkDimNames(inputs, options.Dims)
 	var shapes []graph.Shape
-	shapes, im.Graph.Dims = inputShapes(open, options.Dims)
+	shapes, im.Graph.Dims = inputShapes(open, options.Dims, options.Shapes)
 	im.Origins = nil
 	for i, input := range open {
 		within(fmt.Sprintf("input %q", input.GetName()), func() {
@@ -106,6 +114,19 @@ func checkFixed(value *tensor.Tensor, dtype tensor.DType, input *onnxpb.Value) {
 	for axis, dim := range axes {
 		if size, ok := fixedSize(dim); ok && size != value.Shape[axis] {
 			graph.Failf("--const gives %v, but axis %d must have size %d", value, axis, size)
+		}
+	}
+}
+
+// checkGiven checks a shape that the caller gives against the rank and sizes that the file fixes.
+func (im *importer) checkGiven(shape graph.Shape, input *onnxpb.Value) {
+	im.Origins = nil
+	if input.Type.TensorType.Shape != nil && len(axesOf(input)) != len(shape) {
+		graph.Failf("it has rank %d, so its shape cannot be %v", len(axesOf(input)), shape)
+	}
+	for axis, dim := range axesOf(input) {
+		if size, ok := fixedSize(dim); ok {
+			im.RequireEqual(shape[axis], sym.Const(size), "%v must be %d, the size of axis %d of input %q", shape[axis], size, axis, input.GetName())
 		}
 	}
 }

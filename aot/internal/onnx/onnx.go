@@ -18,6 +18,9 @@ import (
 type Options struct {
 	// Dims has the range of each symbolic dimension, keyed by its name or by "INPUT:AXIS".
 	Dims map[string]Dim
+	// Shapes gives inputs, by name, their shapes, whatever their labels say. A dimension in them
+	// becomes one of the graph's if some axis reveals it, and is what other inputs' labels mean by its name.
+	Shapes map[string]graph.Shape
 	// Consts fixes inputs, by name.
 	Consts map[string]*tensor.Tensor
 	// Custom defines operators, keyed "domain::Name" or, in the standard domain, "Name". They

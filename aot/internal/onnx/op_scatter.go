@@ -15,6 +15,28 @@ func scatterND(c *call) *graph.Node {
 	return c.scatter(c.in(0), c.Conform(c.in(2), shape), coords)
 }
 
+// tensorScatter writes a run of positions into each sequence of a cache. No run is longer than the
+// cache, so none meets itself, even where it wraps.
+func tensorScatter(c *call) *graph.Node {
+	cache := c.ranked(0, 2, maxRank)
+	axis, rank := c.axis(cache, -2), cache.Rank()
+	if axis == 0 {
+		graph.Failf("the axis must not be 0, which is the batch")
+	}
+	capacity, length := cache.Shape[axis], c.ranked(1, rank, rank).Shape[axis]
+	c.Require(capacity.Sub(length), "an update of %v positions must fit a cache of %v", length, capacity)
+	update := c.Conform(c.in(1), graph.With(cache.Shape, axis, length))
+	coords, circular := c.grid(update.Shape, 0, rank), c.choice("mode", "linear", "circular") == "circular"
+	if starts := c.optional(2); starts != nil {
+		starts = c.Cast(c.Conform(needIndices(starts), cache.Shape[:1]), tensor.Int64)
+		if coords[axis] = c.add(c.along(starts, 0, rank), coords[axis]); circular {
+			coords[axis] = c.floorMod(coords[axis], c.Iota(nil, capacity))
+		}
+	}
+	coords = each(coords, func(coord *graph.Node) *graph.Node { return c.Expand(coord, update.Shape) })
+	return c.Node(graph.Scatter{Fn: graph.Replace, Distinct: true}, cache.DType, cache.Shape, append([]*graph.Node{cache, update}, coords...)...)
+}
+
 func (c *call) scatter(data, updates *graph.Node, coords []*graph.Node) *graph.Node {
 	coords = each(coords, func(coord *graph.Node) *graph.Node { return c.Expand(needIndices(coord), updates.Shape) })
 	switch reduction := c.choice("reduction", "none", "add", "mul", "min", "max", "mean"); reduction {

@@ -126,6 +126,7 @@ var operators = map[string]operator{
 	"Scatter":         {scatterElements, 3, "axis"},
 	"ScatterElements": {scatterElements, 3, "axis reduction"},
 	"ScatterND":       {scatterND, 3, "reduction"},
+	"TensorScatter":   {tensorScatter, 3, "axis mode"},
 	"TopK":            {topK, 2, "axis k largest sorted"},
 
 	"ArgMax":          {argExtreme(true), 1, "axis keepdims select_last_index"},

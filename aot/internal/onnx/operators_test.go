@@ -4,6 +4,7 @@ import (
 	"math"
 	"testing"
 
+	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxtest"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
@@ -76,6 +77,9 @@ var examples = []example{
 
 	{"negative", 13, "Gather", counting(4), inputs(list(-1, 0, 2)), nil, 0, row(3, 0, 2)},
 	{"batched", 13, "GatherND", counting(2, 2), inputs(integers(shape(2, 1), 1, 0)), attrs{"batch_dims": 1}, 0, row(1, 2)},
+	{"from the start", 24, "TensorScatter", counting(1, 3, 1), inputs(floats(shape(1, 2, 1), 8, 9)), nil, 0, floats(shape(1, 3, 1), 8, 9, 2)},
+	{"linear", 24, "TensorScatter", counting(2, 3), inputs(floats(shape(2, 1), 8, 9), list(2, 0)), attrs{"axis": 1}, 0, floats(shape(2, 3), 0, 1, 8, 9, 4, 5)},
+	{"circular", 24, "TensorScatter", counting(2, 3), inputs(floats(shape(2, 2), 6, 7, 8, 9), list(2, 7)), attrs{"axis": -1, "mode": "circular"}, 0, floats(shape(2, 3), 7, 1, 6, 3, 8, 9)},
 	{"old name", 9, "Scatter", counting(3), inputs(list(2), row(9)), nil, 0, row(0, 1, 9)},
 	{"repeated", 18, "ScatterND", counting(2), inputs(integers(shape(2, 1), 1, 1), row(10, 20)), attrs{"reduction": "add"}, 0, row(0, 31)},
 	{"mean", 29, "ScatterND", row(1, 3e38, 5), inputs(integers(shape(3, 1), 0, 1, 0), row(2, 3e38, 6)), attrs{"reduction": "mean"}, 0, row(3, 3e38, 5)},
@@ -156,6 +160,8 @@ func TestFaultyNodes(t *testing.T) {
 		{name: "give sizes instead of scales", operator: "Resize", more: inputs(nil, row(1, .6)), attrs: attrs{"coordinate_transformation_mode": "align_corners"}},
 		{name: "rank 17 is above the limit of 16", operator: "Unsqueeze", attrs: attrs{"axes": make([]int, 15)}},
 		{name: "limit of 2^44 elements", operator: "Tile", more: inputs(list(1<<40, 1<<40))},
+		{name: "the axis must not be 0", operator: "TensorScatter", more: inputs(counting(1, 2))},
+		{name: "3 positions must fit a cache of 2", operator: "TensorScatter", more: inputs(counting(2, 3)), attrs: attrs{"axis": 1}},
 		{name: "opset 99 is newer", opset: 99, operator: "Relu"},
 	} {
 		t.Run(e.name, func(t *testing.T) {
@@ -194,4 +200,19 @@ func TestBatchNormOfWeightsMayBeInTrainingMode(t *testing.T) {
 	one, zero := m.Weight("one", row(1)), m.Weight("zero", row(0))
 	m.Output("y", m.Ops(3, "BatchNormalization", m.Weight("w", signal(3, 7)), one, zero, zero, one, attrs{"training_mode": 1})[0])
 	expect(t, mustImport(t, m.Save(t), Options{}), nil, signal(-1, 1))
+}
+
+func TestTensorScatterIsDistinctAndChecked(t *testing.T) {
+	for mode, fault := range map[string]bool{"linear": true, "circular": false} {
+		m := onnxtest.New(24)
+		cache, update, at := m.Input("cache", f32, 1, 4, 1), m.Input("update", f32, 1, "n", 1), m.Input("at", i64, 1)
+		m.Output("y", m.Op("TensorScatter", cache, update, at, attrs{"mode": mode}))
+		g := mustImport(t, m.Save(t), Options{Dims: ranges{"n": {1, 1, 4}}})
+		if op := g.Outputs[0].Node.Op; op != (graph.Scatter{Fn: graph.Replace, Distinct: true}) {
+			t.Errorf("%s: got %+v", mode, op)
+		}
+		if _, err := run(t, g, tensors{"cache": counting(1, 4, 1), "update": counting(1, 2, 1), "at": list(3)}); (err != nil) != fault {
+			t.Errorf("%s: writing past the end gives the error %v", mode, err)
+		}
+	}
 }
