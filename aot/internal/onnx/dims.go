@@ -79,7 +79,7 @@ func (a openAxis) solve() (graph.Dim, bool) {
 	}
 	stride, linear := a.size.Stride(vars[0])
 	scale, _ := stride.Const()
-	return graph.Dim{Var: vars[0], Input: a.input, Axis: a.axis, Scale: scale, Offset: a.size.Eval(nil)}, linear && scale > 0
+	return graph.Dim{Var: vars[0], Input: a.input, Axis: a.axis, Scale: scale, Offset: a.size.Eval(sym.Env{vars[0]: 0})}, linear && scale > 0
 }
 
 // givenDims returns the dimensions that the given shapes reveal, and what the placeholder of each
