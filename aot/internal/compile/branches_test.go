@@ -28,20 +28,34 @@ func towers(t *testing.T, count, depth int, width int64) *model {
 	return m
 }
 
+// forks lists the lengths of each parallel step's branches.
+func (s schedule) forks() (forks [][]int) {
+	for _, step := range s.Steps {
+		if parallel, ok := step.(loop.Parallel); ok {
+			var lengths []int
+			for _, branch := range parallel {
+				lengths = append(lengths, len(branch))
+			}
+			forks = append(forks, lengths)
+		}
+	}
+	return forks
+}
+
 func TestWhichBranchesRunSideBySide(t *testing.T) {
 	for name, c := range map[string]struct {
 		count, depth int
 		width        int64
 		disabled     []policy.Pass
-		want         []loop.Fork
+		want         [][]int
 	}{
-		"short kernels":         {3, 4, 64, nil, []loop.Fork{{0, 4, 8, 12}}},
+		"short kernels":         {3, 4, 64, nil, [][]int{{4, 4, 4}}},
 		"switched off":          {3, 4, 64, []policy.Pass{policy.Branches}, nil},
 		"a chain":               {1, 8, 64, nil, nil},
-		"one launch to save":    {2, 1, 64, nil, []loop.Fork{{0, 1, 2}}},
+		"one launch to save":    {2, 1, 64, nil, [][]int{{1, 1}}},
 		"each fills the device": {2, 3, 2048, nil, nil},
 	} {
-		if got := towers(t, c.count, c.depth, c.width).schedule(c.disabled...).Forks; !slices.EqualFunc(got, c.want, slices.Equal) {
+		if got := towers(t, c.count, c.depth, c.width).schedule(c.disabled...).forks(); !slices.EqualFunc(got, c.want, slices.Equal) {
 			t.Errorf("%s: the forks are %v, want %v", name, got, c.want)
 		}
 	}
@@ -50,15 +64,15 @@ func TestWhichBranchesRunSideBySide(t *testing.T) {
 func TestASmallSavingIsNotWorthABranch(t *testing.T) {
 	m := towers(t, 2, 1, 64)
 	m.Output("large", m.linear(m.Input("z", f16, 1<<16, 1024), f16, 1024, 1024))
-	if s := m.schedule(); s.Forks != nil || !strings.Contains(s.explanation, "would save about 1000 ns") {
-		t.Errorf("the forks are %v:\n%s", s.Forks, s.explanation)
+	if s := m.schedule(); s.forks() != nil || !strings.Contains(s.explanation, "would save about 1000 ns") {
+		t.Errorf("the forks are %v:\n%s", s.forks(), s.explanation)
 	}
 }
 
 func TestNoBranchesWhereTheLargestShapeNeedsMuchWorkspace(t *testing.T) {
 	m := towers(t, 3, 4, 64)
 	m.dim("rows", 1, 64, 1<<20)
-	if forks := m.schedule().Forks; forks != nil {
+	if forks := m.schedule().forks(); forks != nil {
 		t.Errorf("the forks are %v", forks)
 	}
 }

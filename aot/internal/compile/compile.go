@@ -73,7 +73,7 @@ func scheduleAll(g *graph.Graph, s Settings) ([]*target, error) {
 	if err != nil {
 		return nil, err
 	}
-	attends := slices.ContainsFunc(program.Kernels, func(k loop.Kernel) bool { return k[0].Kind == loop.Attention })
+	attends := slices.ContainsFunc(program.Kernels(), func(k loop.Kernel) bool { return loop.Is[loop.Attention](k[0]) })
 	var targets []*target
 	for _, arch := range s.Archs {
 		t := &target{arch: arch, program: program}

@@ -76,7 +76,7 @@ func TestSharedStructureCompiles(t *testing.T) {
 		p = m.Op("Add", p, m.Op("Floor", p))
 	}
 	m.Output("doubled", m.Op("Mul", p, m.Input("scale", f32, 8)))
-	if launches := len(m.schedule().Kernels); launches > 4 {
+	if launches := len(m.schedule().Kernels()); launches > 4 {
 		t.Errorf("49 small nests take %d launches", launches)
 	}
 }

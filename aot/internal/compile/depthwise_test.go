@@ -40,7 +40,7 @@ func TestAnActivationIsNotComputedForEveryTap(t *testing.T) {
 	wide := m.Op("Relu", m.Op("Conv", m.Input("x", f16, 1, 8, 14, 14), m.weight(f16, 32, 8, 1, 1), m.weight(f16, 32)))
 	m.Output("y", m.Op("Conv", wide, m.weight(f16, 32, 1, 3, 3), attrs{"group": 32}))
 	s := m.schedule()
-	if i := slices.IndexFunc(s.Kernels, func(k loop.Kernel) bool { return k[0].Kind == loop.Reduction }); strings.Contains(s.sources[i], "maximum(") {
+	if i := slices.IndexFunc(s.Kernels(), func(k loop.Kernel) bool { return loop.Is[loop.Reduction](k[0]) }); strings.Contains(s.sources[i], "maximum(") {
 		t.Errorf("the depthwise kernel has the activation:\n%s", s.sources[i])
 	}
 }

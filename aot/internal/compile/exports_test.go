@@ -32,7 +32,7 @@ func TestAttentionOverACacheIsFused(t *testing.T) {
 	weights := m.Op("Softmax", m.Op("MatMul", q, k))
 	m.Output("y", m.Op("MatMul", m.Op("Where", m.Op("IsNaN", weights), m.listOf(0), weights), cached("v")))
 	s := m.schedule()
-	if last := s.Kernels[len(s.Kernels)-1]; last[0].Kind != loop.Attention {
+	if last := s.Kernels()[len(s.Kernels())-1]; !loop.Is[loop.Attention](last[0]) {
 		t.Errorf("attention is not fused:\n%s", s.explanation)
 	}
 }
@@ -57,9 +57,9 @@ func TestGroupNormSuitsItsSize(t *testing.T) {
 	}
 	normalizing(4).wantLaunches(4) // a change of layout, two products and the norm
 	large := normalizing(64)
-	for _, kernel := range large.schedule().Kernels {
+	for _, kernel := range large.schedule().Kernels() {
 		for _, a := range kernel[0].Accesses() {
-			if n := kernel[0]; n.Kind == loop.Reduction && a.Step(n.Axes[0]) > 1 && a.Step(n.Inner) > 1 {
+			if n := kernel[0]; loop.Is[loop.Reduction](n) && a.Step(n.Axes[0]) > 1 && a.Step(n.Inner) > 1 {
 				t.Errorf("a reduction reads %q across the grain:\n%v", a.Buffer.Name, n)
 			}
 		}

@@ -38,8 +38,8 @@ func TestWrittenOutNormsCrossMemoryOnce(t *testing.T) {
 			if got, want := fused.bytesMoved(), 4*(3*rows+c.vectors)*cols; got != want {
 				t.Errorf("it moves %d bytes, want %d", got, want)
 			}
-			if apart := m.schedule(policy.Fuse, policy.FuseSiblings); len(apart.Kernels) < 3 || apart.bytesMoved() <= fused.bytesMoved() {
-				t.Errorf("unfused, it has %d launches and moves %d bytes", len(apart.Kernels), apart.bytesMoved())
+			if apart := m.schedule(policy.Fuse, policy.FuseSiblings); len(apart.Kernels()) < 3 || apart.bytesMoved() <= fused.bytesMoved() {
+				t.Errorf("unfused, it has %d launches and moves %d bytes", len(apart.Kernels()), apart.bytesMoved())
 			}
 		})
 	}
@@ -105,7 +105,7 @@ func TestLongChainsAreCut(t *testing.T) {
 		x = m.Op("Sin", x)
 	}
 	m.Output("y", x)
-	for _, kernel := range m.schedule().Kernels {
+	for _, kernel := range m.schedule().Kernels() {
 		if size := len(kernel[0].Values()); size > 512 {
 			t.Errorf("a kernel has %d operations", size)
 		}

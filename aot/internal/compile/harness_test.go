@@ -95,7 +95,7 @@ func (m *model) schedule(disabled ...policy.Pass) schedule {
 	program, err := compile.Schedule(g, p)
 	m.must(err)
 	s := schedule{Program: program}
-	for _, nests := range program.Kernels {
+	for _, nests := range program.Kernels() {
 		kernel, err := cuda.Emit(program, nests, embed.Arch{Major: 9, Suffix: "a"}, p)
 		m.must(err)
 		if s.sources = append(s.sources, kernel.Source("kernel")); len(nests.Origins()) == 0 {
@@ -107,7 +107,7 @@ func (m *model) schedule(disabled ...policy.Pass) schedule {
 }
 
 func (s schedule) bytesMoved() (bytes int64) {
-	for _, kernel := range s.Kernels {
+	for _, kernel := range s.Kernels() {
 		for _, n := range kernel {
 			bytes += n.BytesMoved().Typical()
 		}
@@ -122,8 +122,8 @@ func (s schedule) prints(text string) bool {
 func (m *model) wantLaunches(want int, disabled ...policy.Pass) schedule {
 	m.t.Helper()
 	s := m.schedule(disabled...)
-	if len(s.Kernels) != want {
-		m.t.Errorf("%d launches without %v, want %d:\n%s", len(s.Kernels), disabled, want, s.explanation)
+	if len(s.Kernels()) != want {
+		m.t.Errorf("%d launches without %v, want %d:\n%s", len(s.Kernels()), disabled, want, s.explanation)
 	}
 	return s
 }

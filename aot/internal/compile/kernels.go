@@ -52,7 +52,7 @@ func (k *kernelSet) build(ctx context.Context, targets []*target) (kept []*targe
 	portable := map[*loop.Nest]launch{}
 	// Regimes come last, so that the typical sizes' kernels get the plainest names.
 	for _, t := range slices.SortedStableFunc(slices.Values(targets), func(a, b *target) int { return len(a.suffix()) - len(b.suffix()) }) {
-		for _, nests := range t.program.Kernels {
+		for _, nests := range t.program.Kernels() {
 			l, ok := portable[nests[0]]
 			if !ok {
 				if l, err = k.emit(ctx, t, nests, k.Policy); err != nil {
@@ -82,7 +82,7 @@ func (k *kernelSet) build(ctx context.Context, targets []*target) (kept []*targe
 }
 
 func (k *kernelSet) emit(ctx context.Context, t *target, nests loop.Kernel, p policy.Policy) (launch, error) {
-	if nests[0].Kind == loop.Call {
+	if loop.Is[loop.Call](nests[0]) {
 		return k.userLaunch(ctx, nests, t.arch)
 	}
 	if t.regime != nil {

@@ -108,7 +108,7 @@ func TestLaunchesOfWholeModels(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			m := newModel(t)
 			c.full(m)
-			if got := len(m.schedule().Kernels); got > c.most {
+			if got := len(m.schedule().Kernels()); got > c.most {
 				t.Errorf("%d launches, want at most %d", got, c.most)
 			}
 		})

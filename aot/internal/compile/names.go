@@ -28,7 +28,7 @@ func (k *kernelSet) newName(program *loop.Program, nests loop.Kernel, suffix str
 			words = append(words, word[:min(len(word), 32)])
 		}
 	}
-	if nests[0].Kind == loop.Attention {
+	if loop.Is[loop.Attention](nests[0]) {
 		words = []string{"attention"}
 	} else if len(words) == 0 {
 		words = []string{"copy"}

@@ -123,8 +123,8 @@ func TestNarrowingStopsWhereNothingIsLost(t *testing.T) {
 		m.options.Precision = "fp16"
 		m.Output("y", head(m, block(m, block(m, m.linear(m.Input("x", f32, 32, 64), f32, 64, 64)))))
 		s := m.schedule()
-		for _, kernel := range s.Kernels {
-			if n := kernel[0]; n.Kind == loop.Contraction && n.Operands[0].Buffer.DType != f16 || s.prints("raise(") {
+		for _, kernel := range s.Kernels() {
+			if n := kernel[0]; loop.Is[loop.Contraction](n) && n.Operands[0].Buffer.DType != f16 || s.prints("raise(") {
 				t.Errorf("%s: a product is wide, or an input is checked:\n%s", name, s.explanation)
 				break
 			}

@@ -72,8 +72,8 @@ func TestFloat8Products(t *testing.T) {
 			test.build(m)
 			count := func(s schedule) int { return strings.Count(strings.Join(s.sources, ""), "Element = e4m3") }
 			s := m.schedule()
-			if count(s) != test.products || len(s.Kernels) > test.launches {
-				t.Errorf("%d float8 products in %d launches:\n%s", count(s), len(s.Kernels), s.explanation)
+			if count(s) != test.products || len(s.Kernels()) > test.launches {
+				t.Errorf("%d float8 products in %d launches:\n%s", count(s), len(s.Kernels()), s.explanation)
 			}
 			if count(m.schedule(policy.Float8MatMuls)) > 0 {
 				t.Error("the pass cannot be switched off")

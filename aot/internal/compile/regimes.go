@@ -27,8 +27,8 @@ const minRegimeFlops = 1 << 29
 
 func findRegimes(g *graph.Graph, program *loop.Program) []*regime {
 	var rows, flops sym.Expr
-	for _, kernel := range program.Kernels {
-		if n := kernel[0]; n.Kind == loop.Contraction && len(n.Axes[1].Extent().Vars()) > 0 {
+	for _, kernel := range program.Kernels() {
+		if n := kernel[0]; loop.Is[loop.Contraction](n) && len(n.Axes[1].Extent().Vars()) > 0 {
 			if work := n.Flops(); work.Typical() > flops.Typical() {
 				rows, flops = n.Axes[1].Extent(), work
 			}

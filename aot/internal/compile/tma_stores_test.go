@@ -30,7 +30,7 @@ func (m *model) offered(disabled ...policy.Pass) map[policy.Decision][]string {
 	m.must(passes.Run(g, p))
 	program, err := compile.Schedule(g, p)
 	m.must(err)
-	for _, nests := range program.Kernels {
+	for _, nests := range program.Kernels() {
 		_, err := cuda.Emit(program, nests, embed.Arch{Major: 9, Suffix: "a"}, p)
 		m.must(err)
 	}

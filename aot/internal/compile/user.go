@@ -20,7 +20,7 @@ import (
 
 // userLaunch builds the launch of a user's kernel, whose image is then already compiled.
 func (k *kernelSet) userLaunch(ctx context.Context, nests loop.Kernel, arch embed.Arch) (launch, error) {
-	site := k.Sites[nests[0].Call.Site]
+	site := k.Sites[nests[0].Kind.(loop.Call).Site]
 	candidates, err := site.Candidates(ctx, arch.String())
 	if err != nil {
 		return launch{}, err
@@ -75,13 +75,13 @@ func (v *variant) userLaunch(l launch) *plan.Launch {
 			arg.Value = &plan.Arg_Bits{Bits: a.Bits}
 		case a.Kind == userkernel.Mapped:
 			arg.Value = &plan.Arg_TensorMap{TensorMap: &plan.TensorMap{
-				Buffer: v.buffer(nest.Call.Buffers[a.Buffer]), Dtype: uint32(a.Map.DType), Dims: v.exprList(a.Map.Dims...), Strides: v.exprList(a.Map.Strides...),
+				Buffer: v.buffer(nest.Kind.(loop.Call).Buffers[a.Buffer]), Dtype: uint32(a.Map.DType), Dims: v.exprList(a.Map.Dims...), Strides: v.exprList(a.Map.Strides...),
 				Box: a.Map.Box, SwizzleBytes: a.Map.SwizzleBytes, L2PromotionBytes: a.Map.L2PromotionBytes,
 			}}
 		case a.Buffer == userkernel.ScratchBuffer:
 			arg.Value = &plan.Arg_Buffer{Buffer: v.scratch(a.Text, user.ScratchBytes)}
 		default:
-			arg.Value = &plan.Arg_Buffer{Buffer: v.buffer(nest.Call.Buffers[a.Buffer])}
+			arg.Value = &plan.Arg_Buffer{Buffer: v.buffer(nest.Kind.(loop.Call).Buffers[a.Buffer])}
 		}
 		result.Args = append(result.Args, arg)
 	}

@@ -32,13 +32,19 @@ func (m *manifest) addVariant(t *target) {
 		planned.Nodes, planned.Stores = indices(l.nests.Origins()), v.stores(l.nests)
 		v.Launches = append(v.Launches, planned)
 	}
-	for _, fork := range t.program.Forks {
-		for _, start := range fork.Starts() {
-			v.Launches[start].StartsBranch = true
+	first := 0
+	for _, step := range t.program.Steps {
+		end := first + len(step.Kernels())
+		if parallel, ok := step.(loop.Parallel); ok {
+			for _, branch := range parallel {
+				v.Launches[first].StartsBranch = true
+				first += len(branch)
+			}
+			if end < len(v.Launches) {
+				v.Launches[end].JoinsBranches = true
+			}
 		}
-		if fork.End() < len(v.Launches) {
-			v.Launches[fork.End()].JoinsBranches = true
-		}
+		first = end
 	}
 	if t.regime != nil {
 		v.Conditions = m.exprList(t.regime.conditions()...)

@@ -13,13 +13,13 @@ import (
 func (e *emitter) attention(n *loop.Nest) {
 	e.Portable = false
 	batch, head, query, d, key := n.Axes[0], n.Axes[1], n.Axes[2], n.Axes[3], n.Inner
-	q, k, v := analyzeOperand(n.Operands[0], query, n.Feature, batch, head), analyzeOperand(n.Operands[1], key, n.Feature, batch, head), analyzeOperand(n.Operands[2], key, d, batch, head)
+	q, k, v := analyzeOperand(n.Operands[0], query, n.Kind.(loop.Attention).Feature, batch, head), analyzeOperand(n.Operands[1], key, n.Kind.(loop.Attention).Feature, batch, head), analyzeOperand(n.Operands[2], key, d, batch, head)
 	scores := e.analyzeScores(n)
 	problem := attention.Problem{
 		Batch: batch.Extent(), Heads: head.Extent(), Queries: query.Extent(), Keys: key.Extent(),
-		HeadSize: int(n.Feature.Extent().Typical()), ValueSize: int(d.Extent().Typical()), DType: q.value.Buffer.DType,
-		Affine: q.Affine && k.Affine && v.Affine && key.Extent().Offset(-1).NonNegative(), Causal: scores.causal, ZeroMaskedRows: n.ZeroMasked,
-		MaxLanes: int(e.epilogueLanes(&loop.Nest{Axes: n.Axes, Stores: n.Stores}, d)),
+		HeadSize: int(n.Kind.(loop.Attention).Feature.Extent().Typical()), ValueSize: int(d.Extent().Typical()), DType: q.value.Buffer.DType,
+		Affine: q.Affine && k.Affine && v.Affine && key.Extent().Offset(-1).NonNegative(), Causal: scores.causal, ZeroMaskedRows: n.Kind.(loop.Attention).ZeroMasked,
+		MaxLanes: int(e.epilogueLanes(&loop.Nest{Kind: loop.Pointwise{}, Axes: n.Axes, Stores: n.Stores}, d)),
 	}
 	if scores.value.Op != loop.Result {
 		problem.ScoreLanes, problem.ScoreCost = 1, instructions(loop.Reachable([]*loop.Value{scores.value}, nil))

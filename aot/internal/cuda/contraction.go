@@ -11,10 +11,10 @@ func (e *emitter) contraction(n *loop.Nest) {
 	batch, m, k, group := n.Axes[0], n.Axes[1], n.Inner, n.ResultsPerPoint()
 	col := sym.Index("n", n.Axes[2].Extent().Scale(group))
 	a, b := analyzeOperand(n.Operands[0], m, k, batch), analyzeOperand(n.Operands[1], col, k, batch)
-	epilogue := &loop.Nest{Axes: n.Axes, Stores: n.Stores}
+	epilogue := &loop.Nest{Kind: loop.Pointwise{}, Axes: n.Axes, Stores: n.Stores}
 	problem := gemm.Problem{
 		Batch: batch.Extent(), M: m.Extent(), N: col.Extent(), K: k.Extent(),
-		DType: n.Operands[0].DType, TF32: n.TF32, A: a.Operand, B: b.Operand,
+		DType: n.Operands[0].DType, TF32: n.Kind.(loop.Contraction).TF32, A: a.Operand, B: b.Operand,
 		MaxLanes: int(min(e.epilogueLanes(epilogue, n.Axes[2])*group, maxLanes)), EpilogueCost: instructions(epilogue.Values()) / int(group),
 	}
 	if a.value.Op == loop.Load {
@@ -40,7 +40,7 @@ func (e *emitter) contraction(n *loop.Nest) {
 		accumulator := gemm.Accumulator(problem.DType)
 		s, stores := e.epilogueScope(n, splitLoop(n.Axes[2], int64(config.Lanes)/group), accumulator)
 		end := ","
-		if n.Terms.Always() {
+		if n.Kind.(loop.Contraction).Terms.Always() {
 			end = ""
 		}
 		if staged != nil {
@@ -48,8 +48,8 @@ func (e *emitter) contraction(n *loop.Nest) {
 		} else {
 			s.epilogueHook(n, stores, accumulator, "", end)
 		}
-		if !n.Terms.Always() {
-			e.hook([]string{"batch", "m", "n", "k"}, "", "", func() { e.returnValue(e.program.Pool.Term(a.value, b.value, n.Terms)) })
+		if !n.Kind.(loop.Contraction).Terms.Always() {
+			e.hook([]string{"batch", "m", "n", "k"}, "", "", func() { e.returnValue(e.program.Pool.Term(a.value, b.value, n.Kind.(loop.Contraction).Terms)) })
 		}
 	})
 }

@@ -62,9 +62,9 @@ func (e *emitter) emit() {
 	switch n := e.nests[0]; {
 	case len(e.nests) > 1:
 		e.combo()
-	case n.Kind == loop.Contraction:
+	case loop.Is[loop.Contraction](n):
 		e.contraction(e.withFloat8(e.withQuickActivations(n)))
-	case n.Kind == loop.Attention:
+	case loop.Is[loop.Attention](n):
 		e.attention(e.withFloat8(e.withQuickActivations(n)))
 	default:
 		e.open()
@@ -85,7 +85,7 @@ func (e *emitter) nest(n *loop.Nest) (blocks sym.Expr) {
 	if runs := e.inRuns(n); runs != nil {
 		return e.window(runs)
 	}
-	switch n = e.withFloat8(e.withQuickActivations(n)); n.Kind {
+	switch n = e.withFloat8(e.withQuickActivations(n)); n.Kind.(type) {
 	case loop.Reduction:
 		return e.reduction(n)
 	case loop.Scan:

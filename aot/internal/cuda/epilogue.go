@@ -49,7 +49,7 @@ const maxFetchedAhead = 3
 // resultHook prints a hook that is given a place in the product of n.
 func (e *emitter) resultHook(n *loop.Nest, extra, end string, body func()) {
 	e.hook([]string{"batch", "m", "n"}, extra, end, func() {
-		if n.Paired {
+		if n.ResultsPerPoint() == 2 {
 			e.declare(n.Axes[2], "n / 2")
 		}
 		body()

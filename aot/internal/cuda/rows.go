@@ -30,7 +30,7 @@ func (e *emitter) scan(n *loop.Nest) (blocks sym.Expr) {
 func (e *emitter) sort(n *loop.Nest) (blocks sym.Expr) {
 	e.include("aotpack/sort.cuh")
 	row, count, length := n.Axes[0], n.Axes[1].Extent(), n.Inner.Extent()
-	order := fmt.Sprintf("%s, %t", valueType(n.Operands[0].DType), n.Descending)
+	order := fmt.Sprintf("%s, %t", valueType(n.Operands[0].DType), n.Kind.(loop.Sort).Descending)
 	if count.Typical() <= maxSelected && length.Typical() > 32 {
 		const rankedBytes = 16
 		e.Threads = teamFor(length)

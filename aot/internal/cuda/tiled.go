@@ -11,7 +11,7 @@ import (
 // rewritten returns n with its loop replaced by axes, which subst relates to it.
 func (e *emitter) rewritten(n *loop.Nest, subst sym.Substitution, axes ...sym.Expr) (*loop.Nest, *loop.Rewriter) {
 	r := e.program.Pool.Rewriter(subst)
-	return &loop.Nest{Kind: loop.Pointwise, Axes: axes, Stores: r.Stores(n.Stores)}, r
+	return &loop.Nest{Kind: loop.Pointwise{}, Axes: axes, Stores: r.Stores(n.Stores)}, r
 }
 
 // tileOrigin declares where the block's tile lies, and returns how many tiles there are.

@@ -15,7 +15,9 @@ const maxWindowTaps, maxWindowPixels, maxWindowRegisters = 11, 8, 128
 // inRuns returns n with a run of neighbouring pixels in each row, or nil if n has no window that suits.
 // The pixels' windows overlap, and the pool makes equal loads once, so they share those.
 func (e *emitter) inRuns(n *loop.Nest) *loop.Nest {
-	if !e.policy.Enabled(policy.Coarsen) || n.Window.Taps < 2 || n.Window.Taps > maxWindowTaps ||
+	reduction, _ := n.Kind.(loop.Reduction)
+	w := reduction.Window
+	if !e.policy.Enabled(policy.Coarsen) || w.Taps < 2 || w.Taps > maxWindowTaps ||
 		slices.ContainsFunc(n.Stores, func(s loop.Store) bool { return s.Index.Uses(n.Inner) }) {
 		return nil
 	}
@@ -23,7 +25,7 @@ func (e *emitter) inRuns(n *loop.Nest) *loop.Nest {
 	if len(passes) != 1 {
 		return nil
 	}
-	for pixels := runLength(n.Window.Pixels); pixels > 0; pixels-- {
+	for pixels := runLength(w.Pixels); pixels > 0; pixels-- {
 		if runs := e.runsOf(n, passes[0].folds, pixels); windowRegisters(runs) <= maxWindowRegisters {
 			e.explainf(policy.Coarsen, "each thread takes a run of %d neighbouring pixels, and a line of taps at a time", pixels)
 			return runs
@@ -62,12 +64,12 @@ func windowRegisters(runs *loop.Nest) (registers int64) {
 
 // runsOf returns n with so many pixels in each row, and a line of taps in each column.
 func (e *emitter) runsOf(n *loop.Nest, folds []*loop.Value, pixels int64) *loop.Nest {
-	w := n.Window
+	w := n.Kind.(loop.Reduction).Window
 	shape := []sym.Expr{w.Lines, w.Pixels.CeilDiv(pixels), w.Channels}
 	row, line := sym.Index("row", sym.Product(shape...)), sym.Index("line", n.Inner.Extent().Div(sym.Const(w.Taps)))
-	runs := &loop.Nest{Kind: loop.Reduction, Axes: []sym.Expr{row}, Inner: line, Origins: n.Origins}
+	runs := &loop.Nest{Kind: loop.Reduction{}, Axes: []sym.Expr{row}, Inner: line, Origins: n.Origins}
 	if line.IsZero() {
-		runs.Kind = loop.Pointwise
+		runs.Kind = loop.Pointwise{}
 	}
 	at := sym.Unravel(row, shape)
 	// A line's last run moves back over its neighbour, and leaves it the pixels that they share.
@@ -97,10 +99,10 @@ func (e *emitter) storesOfRow(n *loop.Nest, folds []*loop.Value, row, line sym.E
 	r := pool.Rewriter(sym.Substitution{n.Axes[0]: row})
 	for _, fold := range folds {
 		term := func(tap int64) *loop.Value {
-			return pool.Rewriter(sym.Substitution{n.Axes[0]: row, n.Inner: line.Scale(n.Window.Taps).Offset(tap)}).Value(fold.Operands()[0])
+			return pool.Rewriter(sym.Substitution{n.Axes[0]: row, n.Inner: line.Scale(n.Kind.(loop.Reduction).Window.Taps).Offset(tap)}).Value(fold.Operands()[0])
 		}
 		total := term(0)
-		for tap := int64(1); tap < n.Window.Taps; tap++ {
+		for tap := int64(1); tap < n.Kind.(loop.Reduction).Window.Taps; tap++ {
 			total = pool.Apply(fold.Fn, fold.DType, total, term(tap))
 		}
 		r.Replace(fold, pool.Reduce(fold.Fn, total, line))

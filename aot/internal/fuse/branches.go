@@ -35,8 +35,8 @@ type step struct {
 	alone bool    // it may be in no branch
 }
 
-// fork finds the runs of kernels whose branches save the most time side by side, and sorts each by branch.
-func (f *fuser) fork() (forks []loop.Fork) {
+// fork finds the runs of kernels whose branches save the most time side by side, and makes a Parallel of each.
+func (f *fuser) fork() (forked []loop.Step) {
 	f.schedule = newSchedule(f.kernels())
 	steps, serial := make([]step, len(f.tasks)), 0
 	for i, t := range f.tasks {
@@ -45,36 +45,36 @@ func (f *fuser) fork() (forks []loop.Fork) {
 		})
 		busy := busyTime(t.nests)
 		// A user's kernel may take any time, and may update a buffer in place.
-		steps[i] = step{t, after, busy, busy > maxBusyTime || needsMuchWorkspace(t) || t.nests[0].Kind == loop.Call}
+		steps[i] = step{t, after, busy, busy > maxBusyTime || needsMuchWorkspace(t) || loop.Is[loop.Call](t.nests[0])}
 		serial += waitTime + busy
 	}
 	ends, saved := bestForks(steps)
 	if float64(saved) < leastSavingShare*float64(serial) {
 		f.policy.Explainf(policy.Branches, "all kernels run in order, since branches would save about %d ns of %d", saved, serial)
-		return nil
+		return f.steps()
 	}
 	for first := 0; first < len(steps); first = max(first+1, ends[first]) {
 		if ends[first] == 0 {
+			forked = append(forked, steps[first].nests)
 			continue
 		}
 		run := branches{first: first}
 		for _, s := range steps[first:ends[first]] {
 			run.add(s)
 		}
-		fork, place := loop.Fork{first}, first
+		var parallel loop.Parallel
 		for _, members := range run.members() {
-			var nests loop.Kernel
+			var branch []loop.Kernel
 			for _, i := range members {
-				f.tasks[place], nests = steps[i].task, append(nests, steps[i].nests...)
-				place++
+				branch = append(branch, steps[i].nests)
 			}
-			fork = append(fork, place)
+			parallel = append(parallel, branch)
 			f.policy.Explainf(policy.Branches, "%s is branch %d of %d, which side by side save about %d ns",
-				loop.Describe(f.sources, nests.Origins()), len(fork)-1, run.count, run.saving())
+				loop.Describe(f.sources, slices.Concat(branch...).Origins()), len(parallel), run.count, run.saving())
 		}
-		forks = append(forks, fork)
+		forked = append(forked, parallel)
 	}
-	return forks
+	return forked
 }
 
 func needsMuchWorkspace(t *task) bool {

@@ -39,11 +39,11 @@ func (f *fuser) combine() {
 
 func (f *fuser) isSmall(t *task) bool {
 	n := t.nests[0]
-	if n.Kind.IsTemplate() {
+	if n.IsTemplate() {
 		return false
 	}
 	bytes := n.BytesMoved().Typical()
-	if bytes > maxComboBytes || (n.Kind == loop.Reduction && n.Inner.Extent().Typical() > maxComboRow) {
+	if bytes > maxComboBytes || (loop.Is[loop.Reduction](n) && n.Inner.Extent().Typical() > maxComboRow) {
 		f.policy.Explainf(policy.Combo, "%s keeps its own launch: it moves %d bytes", f.describe(t), bytes)
 		return false
 	}

@@ -24,8 +24,8 @@ func TestNestsWithManyFunctionsDoNotAllShareALaunch(t *testing.T) {
 			g.Outputs = append(g.Outputs, graph.Port{Name: fmt.Sprint("y", i), Node: n})
 		}
 		program := lower.Lower(g, policy.Policy{})
-		if Run(program, policy.Policy{}); len(program.Kernels) != want {
-			t.Errorf("four nests of %d sines take %d launches, want %d", sines, len(program.Kernels), want)
+		if Run(program, policy.Policy{}); len(program.Kernels()) != want {
+			t.Errorf("four nests of %d sines take %d launches, want %d", sines, len(program.Kernels()), want)
 		}
 	}
 }

@@ -21,11 +21,11 @@ type fuser struct {
 // then nests that read the same data, and then small ones that have nothing in common. Of the
 // kernels that remain, it sets independent ones side by side.
 func Run(program *loop.Program, p policy.Policy) {
-	f := &fuser{newSchedule(program.Kernels), p, program.Pool, program.Sources, map[[2]*task]bool{}}
+	f := &fuser{newSchedule(program.Kernels()), p, program.Pool, program.Sources, map[[2]*task]bool{}}
 	run := func(pass policy.Pass, step func()) {
 		if p.Enabled(pass) {
 			step()
-			program.Kernels = f.kernels()
+			program.Steps = f.steps()
 			p.Show("loops", pass, program)
 		}
 	}
@@ -34,7 +34,10 @@ func Run(program *loop.Program, p policy.Policy) {
 	run(policy.FuseSiblings, func() { f.sweep(policy.FuseSiblings, f.siblings) })
 	run(policy.Fuse, withProducers)
 	run(policy.Combo, f.combine)
-	run(policy.Branches, func() { program.Forks = f.fork() })
+	if p.Enabled(policy.Branches) {
+		program.Steps = f.fork()
+		p.Show("loops", policy.Branches, program)
+	}
 }
 
 // sweep offers each task to its candidates until nothing more fuses.
@@ -82,12 +85,12 @@ func (f *fuser) try(first, last *task) (merged *loop.Nest, saved int64, reason s
 func (f *fuser) siblings(t *task) []*task {
 	const nearest = 8
 	n := t.nests[0]
-	if n.Kind.IsTemplate() {
+	if n.IsTemplate() {
 		return nil
 	}
 	total := n.BytesMoved().Typical()
 	large := slices.DeleteFunc(slices.Clone(t.reads), func(b *loop.Buffer) bool { return 8*b.Bytes().Typical() < total })
-	found := slices.DeleteFunc(before(t, f.readers, large), func(other *task) bool { return other.nests[0].Kind.IsTemplate() })
+	found := slices.DeleteFunc(before(t, f.readers, large), func(other *task) bool { return other.nests[0].IsTemplate() })
 	return found[:min(len(found), nearest)]
 }
 

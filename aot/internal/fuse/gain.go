@@ -20,7 +20,7 @@ func gain(a, b, merged *loop.Nest) int64 { return traffic(a) + traffic(b) - traf
 // traffic returns the bytes that n moves at the typical shape, counting the unused parts of sectors.
 func traffic(n *loop.Nest) int64 {
 	waste := wasted(n, n.Axes[len(n.Axes)-1])
-	if n.Kind == loop.Reduction {
+	if loop.Is[loop.Reduction](n) {
 		if along := wasted(n, n.Inner); along < waste || n.Axes[0].IsZero() {
 			waste = along
 		}
@@ -33,7 +33,7 @@ func wasted(n *loop.Nest, v sym.Expr) int64 {
 	var waste int64
 	for _, a := range n.Accesses() {
 		// A pointwise kernel can transpose its loads, and a main loop looks after its own.
-		if a.Load != nil && (n.Kind == loop.Pointwise || slices.Contains(n.Operands, a.Load)) {
+		if a.Load != nil && (loop.Is[loop.Pointwise](n) || slices.Contains(n.Operands, a.Load)) {
 			continue
 		}
 		if step := min(a.Step(v), sectorBytes/int64(a.Buffer.DType.Size())); step > 1 {

@@ -23,16 +23,16 @@ func (f *fuser) legal(first, last *task) (merged *loop.Nest, reason string) {
 	a, b := first.nests[0], last.nests[0]
 	host, guest := a, b
 	switch {
-	case a.Kind == loop.Call || b.Kind == loop.Call:
+	case loop.Is[loop.Call](a) || loop.Is[loop.Call](b):
 		return nil, "a user's kernel is launched as it is"
 	case a.IsScatter() || b.IsScatter():
 		return nil, "a scatter needs all of its buffer to be written first"
-	case b.Kind == loop.Pointwise:
+	case loop.Is[loop.Pointwise](b):
 		a = f.paired(a, b)
 		host = a
-	case a.Kind == loop.Pointwise:
+	case loop.Is[loop.Pointwise](a):
 		host, guest = b, a
-	case a.Kind != loop.Reduction || b.Kind != loop.Reduction:
+	case !loop.Is[loop.Reduction](a) || !loop.Is[loop.Reduction](b):
 		return nil, fmt.Sprintf("a %v and a %v cannot share their loops", a.Kind, b.Kind)
 	}
 	for _, v := range loop.Reachable(b.Operands, nil) {
@@ -70,7 +70,7 @@ type alignment struct {
 // alignments lists one-to-one maps between the points of the nests: those that make both touch the
 // same element of some buffer, and the one that keeps their order.
 func alignments(host, guest *loop.Nest) []alignment {
-	if guest.Kind == loop.Reduction {
+	if loop.Is[loop.Reduction](guest) {
 		if host.Inner == guest.Inner && host.Axes[0] == guest.Axes[0] {
 			return []alignment{{}}
 		}

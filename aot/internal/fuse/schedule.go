@@ -64,6 +64,13 @@ func (s *schedule) kernels() []loop.Kernel {
 	return kernels
 }
 
+func (s *schedule) steps() (steps []loop.Step) {
+	for _, kernel := range s.kernels() {
+		steps = append(steps, kernel)
+	}
+	return steps
+}
+
 // before returns the tasks of index that touch one of buffers and come before t, the latest first.
 func before(t *task, index map[*loop.Buffer][]*task, buffers []*loop.Buffer) []*task {
 	var found []*task

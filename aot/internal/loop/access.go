@@ -1,6 +1,8 @@
 package loop
 
 import (
+	"slices"
+
 	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
@@ -40,6 +42,12 @@ func (n *Nest) Accesses() []Access {
 // BytesMoved returns the traffic that n causes. A buffer's loads together read it at most once.
 func (n *Nest) BytesMoved() sym.Expr {
 	var total sym.Expr
+	if Is[Call](n) {
+		for _, buffer := range slices.Concat(n.Reads(), n.Writes()) {
+			total = total.Add(buffer.Bytes())
+		}
+		return total
+	}
 	read := map[*Buffer]sym.Expr{}
 	for _, a := range n.Accesses() {
 		if a.Load == nil {

@@ -3,24 +3,49 @@ package loop
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/plan"
 )
 
-// Check reports the first nest that reads what no earlier kernel wrote, or is malformed.
+// Check reports the first nest that is malformed, or reads what is not sure to have been written.
 func (p *Program) Check() error {
 	written := map[*Buffer]bool{}
-	for i, kernel := range p.Kernels {
-		for _, n := range kernel {
+	for i, step := range p.Steps {
+		if err := p.checkStep(step, written); err != nil {
+			return fmt.Errorf("step %d: %w", i, err)
+		}
+		markWritten(written, step)
+	}
+	return nil
+}
+
+func markWritten(written map[*Buffer]bool, step Step) {
+	for _, n := range slices.Concat(step.Kernels()...) {
+		for _, buffer := range n.Writes() {
+			written[buffer] = true
+		}
+	}
+}
+
+func (p *Program) checkStep(step Step, written map[*Buffer]bool) error {
+	switch step := step.(type) {
+	case Kernel:
+		for _, n := range step {
 			if err := p.checkNest(n, written); err != nil {
-				return fmt.Errorf("kernel %d (%s): %w", i, Describe(p.Sources, n.Origins), err)
+				return fmt.Errorf("%s: %w", Describe(p.Sources, n.Origins), err)
 			}
 		}
-		for _, n := range kernel {
-			for _, s := range n.Stores {
-				written[s.Buffer] = true
+	case Parallel:
+		for _, branch := range step {
+			own := maps.Clone(written)
+			for _, kernel := range branch {
+				if err := p.checkStep(kernel, own); err != nil {
+					return err
+				}
+				markWritten(own, kernel)
 			}
 		}
 	}
@@ -28,23 +53,27 @@ func (p *Program) Check() error {
 }
 
 func (p *Program) checkNest(n *Nest, written map[*Buffer]bool) error {
-	if len(n.Stores) == 0 {
+	if len(n.Stores) == 0 && !Is[Call](n) {
 		return errors.New("it has no effect")
 	}
+	for _, buffer := range n.Reads() {
+		if !buffer.isGiven() && !written[buffer] {
+			return fmt.Errorf("it reads %q before that is written", buffer.Name)
+		}
+	}
+	for _, buffer := range n.Writes() {
+		if buffer.isGiven() {
+			return fmt.Errorf("it writes to %q", buffer.Name)
+		}
+	}
 	for _, v := range n.Values() {
-		switch {
-		case v.Op == Load && !v.Buffer.isGiven() && !written[v.Buffer]:
-			return fmt.Errorf("it reads %q before that is written", v.Buffer.Name)
-		case v.Op == Reduce && n.Kind != Reduction, v.Op == Result && !n.Kind.IsTemplate():
+		if (v.Op == Reduce && !Is[Reduction](n)) || (v.Op == Result && !n.IsTemplate()) {
 			return fmt.Errorf("a %v nest cannot compute %s", n.Kind, v.describe())
 		}
 	}
 	for _, s := range n.Stores {
-		if s.Buffer != nil && s.Buffer.isGiven() {
-			return fmt.Errorf("it writes to %q", s.Buffer.Name)
-		}
 		loops := n.Axes
-		if n.Kind == Reduction && s.Index.Uses(n.Inner) {
+		if Is[Reduction](n) && s.Index.Uses(n.Inner) {
 			loops = n.Domains()[0]
 		}
 		for _, v := range slices.Concat(s.Index.Vars(), s.Value.free) {

@@ -11,26 +11,6 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-// A Program computes a graph's outputs.
-type Program struct {
-	Pool    *Pool
-	Kernels []Kernel // each after those that write what it reads
-	Forks   []Fork   // in order
-	Sources []graph.Source
-}
-
-// A Fork is a run of kernels whose branches do not depend on each other. Branch k is Kernels[f[k]:f[k+1]].
-type Fork []int
-
-// Starts returns the first kernel of each branch.
-func (f Fork) Starts() []int { return f[:len(f)-1] }
-
-// End returns the first kernel after the fork, which waits for all its branches.
-func (f Fork) End() int { return f[len(f)-1] }
-
-// A Kernel is one launch: a nest, or several that do not depend on each other.
-type Kernel []*Nest
-
 // A Buffer is a flat array in device memory.
 type Buffer struct {
 	Name  string
@@ -58,28 +38,6 @@ type Fault struct {
 	Message string
 }
 
-// Kind says how a nest iterates.
-type Kind uint8
-
-// The kinds of nest. Those from Contraction on are templates: a hand-written main loop reads Operands and
-// hands its Result to the stores, which form its epilogue.
-const (
-	Pointwise   Kind = iota // Axes: i
-	Reduction               // Axes: row. Inner: col. Stores are for each row or each element.
-	Contraction             // Axes: batch, m, n. Inner: k. Operands: two loads.
-	Scan                    // Axes: row, col. Inner: the operand's column.
-	Sort                    // Axes: row, rank. Inner: the operand's column.
-	Attention               // Axes: batch, head, query, d. Inner: key. Operands: Q, K, V and a score.
-	Call                    // A user's kernel. See UserCall.
-)
-
-// IsTemplate reports whether nests of this kind have Operands and a Result.
-func (k Kind) IsTemplate() bool { return k >= Contraction }
-
-func (k Kind) String() string {
-	return [...]string{"pointwise", "reduction", "contraction", "scan", "sort", "attention", "call"}[k]
-}
-
 // A Nest is a set of loops and what they store. Its axes are flat: a tensor's own axes show only
 // as divisions in indices, so nests of one size line up whatever their shapes were.
 type Nest struct {
@@ -87,32 +45,13 @@ type Nest struct {
 	Axes     []sym.Expr // index variables of the parallel loops, outermost first
 	Inner    sym.Expr   // the index variable that is folded away
 	Operands []*Value
-	Call     *UserCall
 	Stores   []Store
 	Origins  []int
-
-	// Paired gives each point of a Contraction two neighbouring results. Its operands keep their n.
-	Paired bool
-	// Terms holds where a product of a Contraction's operands counts. Elsewhere one of them is 0.
-	Terms Mask
-
-	TF32       bool     // a Contraction may round its float32 operands to TF32
-	Window     Window   // of a Reduction that has one
-	Descending bool     // of a Sort
-	Feature    sym.Expr // the index variable that an Attention's Q and K share
-	ZeroMasked bool     // an Attention's rows are 0 where its softmax is NaN
-}
-
-// A Window says that a Reduction's rows are the pixels of lines, with their channels innermost, and
-// that its columns are runs of taps along such a line. It bears on speed alone.
-type Window struct {
-	Lines, Pixels, Channels sym.Expr
-	Taps                    int64
 }
 
 // ResultsPerPoint returns how many of a template's results each point of n's axes gets.
 func (n *Nest) ResultsPerPoint() int64 {
-	if n.Paired {
+	if product, ok := n.Kind.(Contraction); ok && product.Paired {
 		return 2
 	}
 	return 1
@@ -120,11 +59,11 @@ func (n *Nest) ResultsPerPoint() int64 {
 
 // Flops returns the arithmetic of n's matrix products, if it has any.
 func (n *Nest) Flops() sym.Expr {
-	switch n.Kind {
+	switch kind := n.Kind.(type) {
 	case Contraction:
 		return Size(n.Axes).Mul(n.Inner.Extent()).Scale(2 * n.ResultsPerPoint())
 	case Attention:
-		return sym.Product(Size(n.Axes[:3]), n.Inner.Extent(), n.Feature.Extent().Add(n.Axes[3].Extent())).Scale(2)
+		return sym.Product(Size(n.Axes[:3]), n.Inner.Extent(), kind.Feature.Extent().Add(n.Axes[3].Extent())).Scale(2)
 	}
 	return sym.Expr{}
 }
@@ -158,7 +97,7 @@ func Position(vars []sym.Expr) sym.Expr { return sym.Linear(vars, Extents(vars))
 
 // Domains returns the sets of loops that a store of n can run in, the largest first.
 func (n *Nest) Domains() [][]sym.Expr {
-	if n.Kind == Reduction {
+	if Is[Reduction](n) {
 		return [][]sym.Expr{{n.Axes[0], n.Inner}, n.Axes}
 	}
 	return [][]sym.Expr{n.Axes}
@@ -176,6 +115,9 @@ func (n *Nest) Loads() []*Value {
 
 // Reads returns the buffers that n loads from, each once.
 func (n *Nest) Reads() []*Buffer {
+	if call, ok := n.Kind.(Call); ok {
+		return slices.Clone(call.Reads)
+	}
 	var buffers []*Buffer
 	for _, load := range n.Loads() {
 		if !slices.Contains(buffers, load.Buffer) {
@@ -187,6 +129,9 @@ func (n *Nest) Reads() []*Buffer {
 
 // Writes returns the buffers that n stores to, each once.
 func (n *Nest) Writes() []*Buffer {
+	if call, ok := n.Kind.(Call); ok {
+		return slices.Clone(call.writes())
+	}
 	var buffers []*Buffer
 	for _, s := range n.Stores {
 		if s.Buffer != nil && !slices.Contains(buffers, s.Buffer) {
@@ -198,8 +143,8 @@ func (n *Nest) Writes() []*Buffer {
 
 // Content returns the tensor that n writes, in whole or in part, to one of its Writes.
 func (n *Nest) Content(buffer *Buffer) Content {
-	if n.Kind == Call {
-		return n.Call.Results[slices.IndexFunc(n.Stores, func(s Store) bool { return s.Buffer == buffer })]
+	if call, ok := n.Kind.(Call); ok {
+		return call.Results[slices.Index(call.writes(), buffer)]
 	}
 	return buffer.Holds
 }
@@ -207,15 +152,6 @@ func (n *Nest) Content(buffer *Buffer) Content {
 // IsScatter reports whether n updates a buffer that earlier nests have filled.
 func (n *Nest) IsScatter() bool {
 	return slices.ContainsFunc(n.Stores, func(s Store) bool { return s.Combine != "" })
-}
-
-// Origins returns the ONNX nodes that k computes.
-func (k Kernel) Origins() []int {
-	var origins []int
-	for _, n := range k {
-		origins = graph.MergeOrigins(origins, n.Origins)
-	}
-	return origins
 }
 
 // Stored returns the values that stores need.

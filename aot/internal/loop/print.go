@@ -10,14 +10,27 @@ import (
 // String lists every nest.
 func (p *Program) String() string {
 	var out strings.Builder
-	for i, kernel := range p.Kernels {
-		fmt.Fprintf(&out, "kernel %d: %s\n", i, Describe(p.Sources, kernel.Origins()))
-		for _, n := range kernel {
-			out.WriteString(n.String())
+	count := 0
+	list := func(kernels []Kernel) {
+		for _, kernel := range kernels {
+			fmt.Fprintf(&out, "kernel %d: %s\n", count, Describe(p.Sources, kernel.Origins()))
+			for _, n := range kernel {
+				out.WriteString(n.String())
+			}
+			count++
 		}
 	}
-	for _, fork := range p.Forks {
-		fmt.Fprintf(&out, "branches start at kernels %v and join before %d\n", fork.Starts(), fork.End())
+	for _, step := range p.Steps {
+		switch step := step.(type) {
+		case Kernel:
+			list(step.Kernels())
+		case Parallel:
+			for i, branch := range step {
+				fmt.Fprintf(&out, "branch %d of %d\n", i+1, len(step))
+				list(branch)
+			}
+			out.WriteString("the branches join\n")
+		}
 	}
 	return out.String()
 }
@@ -35,9 +48,12 @@ func Describe(sources []graph.Source, origins []int) string {
 
 // String lists the nest's loops, values and stores.
 func (n *Nest) String() string {
+	if Is[Call](n) {
+		return fmt.Sprintf("  call reads %q and writes %q\n", names(n.Reads()), names(n.Writes()))
+	}
 	var out strings.Builder
 	fmt.Fprintf(&out, "  %v %v < %v", n.Kind, n.Axes, Extents(n.Axes))
-	if n.Kind != Pointwise {
+	if !Is[Pointwise](n) {
 		fmt.Fprintf(&out, " over %v < %v", n.Inner, n.Inner.Extent())
 	}
 	out.WriteByte('\n')
@@ -53,8 +69,8 @@ func (n *Nest) String() string {
 	for _, operand := range n.Operands {
 		fmt.Fprintf(&out, "    operand %%%d\n", ids[operand])
 	}
-	if !n.Terms.Always() {
-		fmt.Fprintf(&out, "    terms count%s\n", n.Terms.describe())
+	if product, ok := n.Kind.(Contraction); ok && !product.Terms.Always() {
+		fmt.Fprintf(&out, "    terms count%s\n", product.Terms.describe())
 	}
 	for _, s := range n.Stores {
 		if s.Buffer == nil {
@@ -64,6 +80,13 @@ func (n *Nest) String() string {
 		}
 	}
 	return out.String()
+}
+
+func names(buffers []*Buffer) (list []string) {
+	for _, buffer := range buffers {
+		list = append(list, buffer.Name)
+	}
+	return list
 }
 
 func (v *Value) describe() string {

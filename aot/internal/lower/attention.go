@@ -20,7 +20,7 @@ func (b *body) attend(node *graph.Node, h *head, buffer *loop.Buffer) {
 		b.origins = graph.MergeOrigins(b.origins, n.Origins)
 	}
 	axes := []sym.Expr{batch, head, query, d}
-	b.add(loop.Nest{Kind: loop.Attention, Axes: axes, Inner: key, Feature: feature, ZeroMasked: h.zeroMasked}, func(nest *loop.Nest) loop.Store {
+	b.add(loop.Nest{Kind: loop.Attention{Feature: feature, ZeroMasked: h.zeroMasked}, Axes: axes, Inner: key}, func(nest *loop.Nest) loop.Store {
 		b.product, b.score = h.product, b.Pool.Result(h.product.DType, loop.Position([]sym.Expr{batch, head, query, key}))
 		read := func(n *graph.Node, row, col sym.Expr) *loop.Value { return b.read(n, at(n, row, col), loop.Mask{}) }
 		nest.Operands = []*loop.Value{read(q, query, feature), read(k, feature, key), read(node.Args[1], key, d), read(h.scores, query, key)}

@@ -13,15 +13,20 @@ import (
 // results their first contents. It defines the buffers of the call's Result nodes.
 func (l *lowerer) call(g *graph.Graph, n *graph.Node, op graph.Call, direct []*graph.Node) {
 	users := graph.Users(g.Nodes())
-	var buffers, loaded []*loop.Buffer
-	var results []loop.Content
+	call := loop.Call{Site: op.Site}
+	reads := func(buffer *loop.Buffer) {
+		if !buffer.Size.IsZero() && !slices.Contains(call.Reads, buffer) {
+			call.Reads = append(call.Reads, buffer)
+		}
+	}
 	for _, arg := range n.Args[:op.Reads] {
 		buffer := l.denseBuffer(arg)
 		if buffer == nil {
 			buffer = &loop.Buffer{Name: l.Sources[l.originOf(arg)].Name, DType: arg.DType, Size: arg.Size()}
 			l.copyRowMajor(arg, buffer, n.Origins)
 		}
-		buffers, loaded = append(buffers, buffer), append(loaded, buffer)
+		call.Buffers = append(call.Buffers, buffer)
+		reads(buffer)
 	}
 	for k, start := range op.Starts {
 		buffer := &loop.Buffer{Name: l.Sources[l.originOf(n)].Name, DType: op.DTypes[k], Size: sym.Product(op.Shapes[k]...)}
@@ -41,26 +46,14 @@ func (l *lowerer) call(g *graph.Graph, n *graph.Node, op graph.Call, direct []*g
 			} else {
 				l.copyRowMajor(first, buffer, n.Origins)
 			}
-			loaded = append(loaded, buffer)
+			reads(buffer)
 		}
-		if buffers, results = append(buffers, buffer), append(results, loop.Content{Node: result}); result != nil {
+		call.Buffers, call.Results = append(call.Buffers, buffer), append(call.Results, loop.Content{Node: result})
+		if result != nil {
 			l.buffers[result] = buffer
 		}
 	}
-
-	size := sym.Const(2)
-	for _, buffer := range buffers {
-		size = size.Add(buffer.Size)
-	}
-	i := sym.Index("i", size)
-	nest := &loop.Nest{Kind: loop.Call, Axes: []sym.Expr{i}, Origins: n.Origins, Call: &loop.UserCall{Site: op.Site, Buffers: buffers, Results: results}}
-	for _, buffer := range loaded {
-		nest.Operands = append(nest.Operands, l.Pool.Load(buffer, buffer.DType, i, loop.Mask{}))
-	}
-	for _, buffer := range buffers[op.Reads:] {
-		nest.Stores = append(nest.Stores, loop.Store{Buffer: buffer, Index: i, Value: l.Pool.Result(buffer.DType, i)})
-	}
-	l.Kernels = append(l.Kernels, loop.Kernel{nest})
+	l.Steps = append(l.Steps, loop.Kernel{{Kind: call, Origins: n.Origins}})
 }
 
 // denseBuffer returns the buffer that holds exactly n, row-major and in its own type, if one does.

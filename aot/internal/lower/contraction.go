@@ -27,11 +27,13 @@ func (b *body) contract(node *graph.Node, buffer *loop.Buffer, p product) {
 		return
 	}
 	axes := []sym.Expr{sym.Index("batch", p.batch), sym.Index("m", p.m), sym.Index("n", p.n)}
-	b.add(loop.Nest{Kind: loop.Contraction, Axes: axes, Inner: sym.Index("k", p.k), TF32: node.TF32}, func(nest *loop.Nest) loop.Store {
+	b.add(loop.Nest{Axes: axes, Inner: sym.Index("k", p.k)}, func(nest *loop.Nest) loop.Store {
 		index, t := p.at(axes[0], axes[1], axes[2], nest.Inner)
-		if nest.Operands = []*loop.Value{t.x, t.y}; node.DType.IsFloat() {
-			nest.Terms = t.counts
+		kind := loop.Contraction{TF32: node.TF32}
+		if node.DType.IsFloat() {
+			kind.Terms = t.counts
 		}
+		nest.Kind, nest.Operands = kind, []*loop.Value{t.x, t.y}
 		return b.store(node, buffer, node.Address(index), b.Pool.Result(node.DType, loop.Position(axes)))
 	})
 }

@@ -99,10 +99,10 @@ func storageOf(n *graph.Node) tensor.DType {
 	return n.Storage
 }
 
-// credit adds origins to the nests that write buffer.
+// credit adds origins to the nests whose first result is buffer.
 func (l *lowerer) credit(buffer *loop.Buffer, origins []int) {
-	for _, kernel := range l.Kernels {
-		if n := kernel[0]; n.Stores[0].Buffer == buffer {
+	for _, kernel := range l.Kernels() {
+		if n := kernel[0]; slices.Index(n.Writes(), buffer) == 0 {
 			n.Origins = graph.MergeOrigins(n.Origins, origins)
 		}
 	}

@@ -16,9 +16,9 @@ func (l *lowerer) define(n *graph.Node, buffer *loop.Buffer) {
 	case graph.Reduce:
 		b.reduce(n, op, buffer)
 	case graph.Scan:
-		b.alongRows(n, loop.Nest{Kind: loop.Scan}, op.Axis, buffer)
+		b.alongRows(n, loop.Scan{}, op.Axis, buffer)
 	case graph.Sort:
-		b.alongRows(n, loop.Nest{Kind: loop.Sort, Descending: op.Descending}, op.Axis, buffer)
+		b.alongRows(n, loop.Sort{Descending: op.Descending}, op.Axis, buffer)
 	case graph.MatMul:
 		if h := l.heads[n]; h != nil {
 			b.attend(n, h, buffer)
@@ -51,13 +51,13 @@ func (b *body) add(nest loop.Nest, store func(*loop.Nest) loop.Store) {
 		if nest.Origins = b.origins; len(nest.Origins) == 0 {
 			nest.Origins = []int{b.addSource(graph.Source{Name: nest.Stores[0].Buffer.Name, OpType: "Identity"})}
 		}
-		b.Kernels = append(b.Kernels, loop.Kernel{&nest})
+		b.Steps = append(b.Steps, loop.Kernel{&nest})
 	}
 }
 
 func (b *body) pointwise(size sym.Expr, store func(i sym.Expr) loop.Store) {
 	i := sym.Index("i", size)
-	b.add(loop.Nest{Kind: loop.Pointwise, Axes: []sym.Expr{i}}, func(*loop.Nest) loop.Store { return store(i) })
+	b.add(loop.Nest{Kind: loop.Pointwise{}, Axes: []sym.Expr{i}}, func(*loop.Nest) loop.Store { return store(i) })
 }
 
 // store writes an element of n. Narrowing that the model did not ask for is checked.
@@ -118,7 +118,7 @@ func (b *body) fold(n *graph.Node, buffer *loop.Buffer, fn graph.Fn, length sym.
 		b.pointwise(n.Size(), func(i sym.Expr) loop.Store { return b.store(n, buffer, i, term(n.IndexAt(i), sym.Expr{})) })
 	default:
 		row, col := sym.Index("row", n.Size()), sym.Index("col", length)
-		b.add(loop.Nest{Kind: loop.Reduction, Axes: []sym.Expr{row}, Inner: col, Window: window}, func(*loop.Nest) loop.Store {
+		b.add(loop.Nest{Kind: loop.Reduction{Window: window}, Axes: []sym.Expr{row}, Inner: col}, func(*loop.Nest) loop.Store {
 			return b.store(n, buffer, row, b.Pool.Reduce(fn, term(n.IndexAt(row), col), col))
 		})
 	}
@@ -136,12 +136,11 @@ func (b *body) reduce(n *graph.Node, op graph.Reduce, buffer *loop.Buffer) {
 	})
 }
 
-// alongRows completes the nest of a scan or a sort.
-func (b *body) alongRows(n *graph.Node, nest loop.Nest, axis int, buffer *loop.Buffer) {
+// alongRows adds the nest of a scan or a sort.
+func (b *body) alongRows(n *graph.Node, kind loop.Kind, axis int, buffer *loop.Buffer) {
 	x, rows := n.Args[0], graph.With(n.Shape, axis, sym.One)
 	row, col := sym.Index("row", sym.Product(rows...)), sym.Index("col", n.Shape[axis])
-	nest.Axes, nest.Inner = []sym.Expr{row, col}, sym.Index("k", x.Shape[axis])
-	b.add(nest, func(nest *loop.Nest) loop.Store {
+	b.add(loop.Nest{Kind: kind, Axes: []sym.Expr{row, col}, Inner: sym.Index("k", x.Shape[axis])}, func(nest *loop.Nest) loop.Store {
 		index := sym.Unravel(row, rows)
 		nest.Operands = []*loop.Value{b.read(x, graph.With(index, axis, nest.Inner), loop.Mask{})}
 		return b.store(n, buffer, n.Address(graph.With(index, axis, col)), b.Pool.Result(n.DType, loop.Position(nest.Axes)))

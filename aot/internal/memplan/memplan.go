@@ -79,8 +79,8 @@ type lifetime struct {
 func lifetimes(program *loop.Program) []*lifetime {
 	var lives []*lifetime
 	byBuffer := map[*loop.Buffer]*lifetime{}
-	for i, now := range moments(program) {
-		for _, n := range program.Kernels[i] {
+	for now, kernel := range moments(program) {
+		for _, n := range kernel {
 			for _, buffer := range slices.Concat(n.Reads(), n.Writes()) {
 				if buffer.Space != plan.Buffer_ARENA {
 					continue

@@ -1,43 +1,47 @@
 package memplan
 
-import "github.com/aotpack/aotpack/aot/internal/loop"
+import (
+	"iter"
 
-// A moment is when a kernel runs. Moments in different branches of one fork have no order.
-type moment struct {
-	kernel int
-	fork   int // its first kernel; a kernel that is in none is a fork of its own
-	branch int
-}
+	"github.com/aotpack/aotpack/aot/internal/loop"
+)
 
-// everyBranch makes a moment last as long as its fork.
+// A moment is when a kernel runs. Moments in different branches of one step have no order.
+type moment struct{ step, branch, kernel int }
+
+// everyBranch makes a moment last as long as its step.
 const everyBranch = -1
 
-func moments(program *loop.Program) []moment {
-	all := make([]moment, len(program.Kernels))
-	for i := range all {
-		all[i] = moment{kernel: i, fork: i}
-	}
-	for _, fork := range program.Forks {
-		for branch, start := range fork.Starts() {
-			for i := start; i < fork[branch+1]; i++ {
-				all[i] = moment{i, fork[0], branch}
+// moments yields the program's kernels in order, each with its moment.
+func moments(program *loop.Program) iter.Seq2[moment, loop.Kernel] {
+	return func(yield func(moment, loop.Kernel) bool) {
+		for i, step := range program.Steps {
+			branches, ok := step.(loop.Parallel)
+			if !ok {
+				branches = loop.Parallel{step.Kernels()}
+			}
+			for j, branch := range branches {
+				for k, kernel := range branch {
+					if !yield(moment{i, j, k}, kernel) {
+						return
+					}
+				}
 			}
 		}
 	}
-	return all
 }
 
 // precedes reports whether m is sure to be over before later starts.
 func (m moment) precedes(later moment) bool {
-	if m.fork != later.fork {
-		return m.fork < later.fork
+	if m.step != later.step {
+		return m.step < later.step
 	}
 	return m.branch == later.branch && m.branch != everyBranch && m.kernel < later.kernel
 }
 
-// widen returns m, or all of its fork if other is in another branch of it.
+// widen returns m, or all of its step if other is in another branch of it.
 func (m moment) widen(other moment) moment {
-	if m.fork == other.fork && m.branch != other.branch {
+	if m.step == other.step && m.branch != other.branch {
 		m.branch = everyBranch
 	}
 	return m

@@ -67,7 +67,7 @@ func emit(source *graph.Graph) (err error) {
 			return
 		}
 		memplan.Plan(program, p)
-		for _, nests := range program.Kernels {
+		for _, nests := range program.Kernels() {
 			if _, err = cuda.Emit(program, nests, embed.Arch{Major: 9, Suffix: "a"}, p); err != nil {
 				return
 			}
