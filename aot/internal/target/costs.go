@@ -1,0 +1,57 @@
+package target
+
+// Costs are what the cost models know of a GPU. Times are in nanoseconds.
+type Costs struct {
+	// Fitted is set if the figures come from measurements, and so can tell near rivals apart.
+	Fitted bool
+
+	Multiprocessors int64
+	// InClusters is how many of them clusters of more than two blocks can use.
+	InClusters int64
+
+	SIMT, MMA, WGMMA Unit
+
+	// Rates of one multiprocessor, in a nanosecond.
+	LoadBytes, CopyBytes, TMABytes float64 // into shared memory: through registers, by cp.async and by TMA
+	Instructions                   float64 // of an epilogue, for single elements
+
+	// Rates of the whole device.
+	L2Bytes, MemoryBytes float64
+
+	Launch      float64
+	ColdStart   float64 // what a launch loses if it cannot start beside the one before it
+	Step        float64 // the synchronisation in one step of k
+	EmptyLine   float64 // TMA's time for a line that is out of range
+	ByteToll    float64 // what a byte from L2 costs even where it is not the limit, chiefly in power
+	Straddle    float64 // the factor on traffic from L2 when rows do not start with its lines
+	Tile        float64 // from a tile's last product to its first store
+	Store       float64 // the instructions that any epilogue needs, for each element
+	Cluster     float64
+	PartialSums float64 // for each element that a block sends to its cluster
+}
+
+// A Unit is one way to multiply matrices.
+type Unit struct {
+	Products float64 // multiply-adds of one multiprocessor, in a nanosecond
+	Latency  float64 // from the request for a stage to the next request for it
+}
+
+// h200 was fitted to gemm's BenchmarkSweep. Its figures are what predicts best, and not measurements
+// of each part alone.
+var h200 = Costs{
+	Fitted: true, Multiprocessors: 132, InClusters: 112,
+	SIMT: Unit{166, 870}, MMA: Unit{1900, 760}, WGMMA: Unit{3530, 320},
+	LoadBytes: 22, CopyBytes: 76, TMABytes: 200, Instructions: 185,
+	L2Bytes: 21000, MemoryBytes: 3150,
+	Launch: 40, ColdStart: 25, Step: 34, EmptyLine: 5,
+	ByteToll: 0.0003, Straddle: 2.6, Tile: 1050, Store: 15, Cluster: 160, PartialSums: 0.17,
+}
+
+// a100 is scaled from a data sheet. It stands for every GPU that was not measured, so that those
+// share their kernels' sources.
+var a100 = func() Costs {
+	c := h200
+	c.Fitted, c.Multiprocessors, c.SIMT.Products, c.MMA.Products = false, 108, 85, 1300
+	c.Instructions, c.L2Bytes, c.MemoryBytes = 90, 4000, 1700
+	return c
+}()
