@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/aotpack/aotpack/aot/internal/compile"
+	"github.com/aotpack/aotpack/aot/internal/folder"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/nvrtc"
 	"github.com/aotpack/aotpack/aot/internal/onnx"
@@ -29,7 +30,7 @@ func Build(ctx context.Context, o Options) error {
 	if settings.Policy, err = o.policy(); err != nil {
 		return err
 	}
-	if err := cmp.Or(checkOutput(o.Output), checkSamplePaths(o)); err != nil {
+	if err := cmp.Or(folder.CheckReplaceable(o.Output), checkSamplePaths(o)); err != nil {
 		return err
 	}
 	dump, err := openDump(o, &settings.Policy)
@@ -59,7 +60,7 @@ func Build(ctx context.Context, o Options) error {
 	if settings.Compiler, settings.Archs, err = openCompiler(ctx, o); err != nil {
 		return err
 	}
-	tuning, err := openTuning(ctx, o, g, &settings)
+	tuned, err := openTuning(ctx, o, g, &settings)
 	if err != nil {
 		return err
 	}
@@ -73,7 +74,7 @@ func Build(ctx context.Context, o Options) error {
 	if m.Provenance, err = provenance(o, settings.Compiler, users); err != nil {
 		return err
 	}
-	tuning.report(o, m, files)
+	tuned.Report(m, files, o.noticef)
 	if reference := importReference(o, users); reference != nil {
 		defer reference.Release()
 		source = reference

@@ -6,16 +6,17 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 )
 
 // download makes a folder with a config and a model, beside a folder of the user's. Each link is "PATH TARGET".
 func download(t *testing.T, dir, config string, links ...string) {
 	t.Helper()
 	t.Chdir(t.TempDir())
-	err := fileTree{
-		dir + "/aotpack.toml": config, dir + "/m.onnx": "", dir + "/sets/0/x.npy": "",
-		"mine/x.npy": "", "mine/aotpack.toml": "", "hub/repo/blobs/1": "",
-	}.write(".")
+	err := os.CopyFS(".", fstest.MapFS{
+		dir + "/aotpack.toml": {Data: []byte(config)}, dir + "/m.onnx": {}, dir + "/sets/0/x.npy": {},
+		"mine/x.npy": {}, "mine/aotpack.toml": {}, "hub/repo/blobs/1": {},
+	})
 	for _, link := range links {
 		path, target, _ := strings.Cut(link, " ")
 		_ = os.Remove(path)

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aotpack/aotpack/aot/internal/blob"
+	"github.com/aotpack/aotpack/aot/internal/folder"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/graphfile"
 	"github.com/aotpack/aotpack/aot/plan"
@@ -50,14 +52,14 @@ func writePackage(ctx context.Context, o Options, c contents) error {
 	if files[graphPath], err = graphfile.Encode(c.graph, c.outline); err != nil {
 		return err
 	}
-	blob := blobOf(c.graph)
-	blob.External = o.Weights == externalWeights
+	b := blob.Of(c.graph)
+	b.External = o.Weights == externalWeights
 	m := c.manifest
-	m.GraphPath, m.Host, m.Weights = graphPath, o.Host, blob.Weights
+	m.GraphPath, m.Host, m.Weights = graphPath, o.Host, b.Weights
 	m.PlanSha256 = plan.Fingerprint(m, c.files)
-	return replacePackage(ctx, o.Output, func(staging string) error {
+	return folder.Replace(ctx, o.Output, func(staging string) error {
 		w := packageWriter{ctx: ctx, options: o, dir: staging, manifest: m}
-		return w.writeAll(blob, samples, files)
+		return w.writeAll(b, samples, files)
 	})
 }
 
@@ -72,7 +74,7 @@ type packageWriter struct {
 	blobSums plan.BlockSums
 }
 
-func (w *packageWriter) writeAll(b blob, samples []sample, files map[string][]byte) error {
+func (w *packageWriter) writeAll(b blob.Blob, samples []sample, files map[string][]byte) error {
 	if err := w.writeWeights(b); err != nil {
 		return err
 	}
@@ -113,8 +115,8 @@ func (w *packageWriter) noticeUnservedDevices() {
 	}
 }
 
-func (w *packageWriter) writeWeights(b blob) error {
-	if err := b.shareEqualSlots(w.ctx); err != nil {
+func (w *packageWriter) writeWeights(b blob.Blob) error {
+	if err := b.ShareEqualSlots(w.ctx); err != nil {
 		return err
 	}
 	w.manifest.Weights = b.Weights
@@ -124,7 +126,7 @@ func (w *packageWriter) writeWeights(b blob) error {
 	}
 	bar := w.options.progress("packing weights", int(b.Size))
 	defer bar.Done()
-	fill := func(out io.Writer) error { return b.write(w.ctx, io.MultiWriter(out, bar, &w.blobSums)) }
+	fill := func(out io.Writer) error { return b.Write(w.ctx, io.MultiWriter(out, bar, &w.blobSums)) }
 	b.Path = "weights/" + w.manifest.Name + "_weights.o"
 	if b.External {
 		b.Path = strings.TrimSuffix(b.Path, ".o") + ".safetensors"

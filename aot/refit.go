@@ -9,6 +9,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/aotpack/aotpack/aot/internal/blob"
+	"github.com/aotpack/aotpack/aot/internal/folder"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/onnx"
 	"github.com/aotpack/aotpack/aot/plan"
@@ -40,11 +42,8 @@ func Refit(ctx context.Context, r RefitOptions) error {
 		return err
 	}
 	defer old.close()
-	if err := checkOutput(o.Output); err != nil {
+	if err := folder.CheckReplaceable(o.Output); err != nil {
 		return err
-	}
-	if old.graph.Outline() == nil {
-		return fmt.Errorf("%s does not record how its weights were made, so it cannot be refitted", r.Package)
 	}
 	var fixed []string
 	for _, input := range old.manifest.FixedInputs {
@@ -65,9 +64,9 @@ func Refit(ctx context.Context, r RefitOptions) error {
 
 	m := proto.CloneOf(old.manifest)
 	m.Samples, m.Files = nil, nil
-	b := blob{Weights: cmp.Or(m.Weights, new(plan.Weights))}
+	b := blob.Blob{Weights: cmp.Or(m.Weights, new(plan.Weights))}
 	for i, slot := range g.Slots {
-		b.sources = append(b.sources, withinRange(recipeSource(slot.Recipe), old.slots[i]))
+		b.Sources = append(b.Sources, blob.WithinRange(blob.FromRecipe(slot.Recipe), old.slots[i]))
 	}
 	files, err := old.compiledFiles()
 	if err != nil {
@@ -80,7 +79,7 @@ func Refit(ctx context.Context, r RefitOptions) error {
 	if m.Provenance, err = refittedProvenance(m.Provenance, o, len(samples) > 0); err != nil {
 		return err
 	}
-	return replacePackage(ctx, o.Output, func(staging string) error {
+	return folder.Replace(ctx, o.Output, func(staging string) error {
 		w := packageWriter{ctx: ctx, options: o, dir: staging, manifest: m}
 		return w.writeAll(b, samples, files)
 	})

@@ -2,7 +2,6 @@ package aot
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 
@@ -47,9 +46,6 @@ func (p *storedPackage) close() {
 func (p *storedPackage) read() (err error) {
 	if p.manifest, err = plan.Read(p.FS()); err != nil {
 		return err
-	}
-	if p.manifest.GraphPath == "" {
-		return errors.New("the package stores no graph")
 	}
 	encoded, err := p.readFile(p.manifest.GraphPath)
 	if err != nil {

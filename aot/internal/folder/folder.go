@@ -1,4 +1,6 @@
-package aot
+// Package folder puts a package's folder in place, whole or not at all, and never at the cost of a
+// file of the user's.
+package folder
 
 import (
 	"cmp"
@@ -15,9 +17,9 @@ import (
 	"github.com/aotpack/aotpack/aot/toolchain/scratch"
 )
 
-// replacePackage has fill make a package beside dir, and then swaps it in with one rename.
+// Replace has fill make a package beside dir, and then swaps it in with one rename.
 // What the user keeps inside an old package, such as a CMake build folder, is carried over.
-func replacePackage(ctx context.Context, dir string, fill func(staging string) error) error {
+func Replace(ctx context.Context, dir string, fill func(staging string) error) error {
 	target, err := filepath.Abs(scratch.Target(dir))
 	if err != nil {
 		return err
@@ -55,8 +57,8 @@ func replacePackage(ctx context.Context, dir string, fill func(staging string) e
 	return nil
 }
 
-// checkOutput refuses a folder that a build must not replace.
-func checkOutput(dir string) error {
+// CheckReplaceable refuses a folder that a build must not replace.
+func CheckReplaceable(dir string) error {
 	defer scratch.LockFolder(dir)()
 	_, err := generatedFiles(dir)
 	return err

@@ -1,4 +1,4 @@
-package aot
+package blob
 
 import (
 	"context"
@@ -9,9 +9,9 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
-// recipeSource evaluates a constant in pieces, so that the builder's memory does not depend on the
+// FromRecipe evaluates a constant in pieces, so that the builder's memory does not depend on the
 // size of a weight: what it is made from stays in the mapped model file.
-func recipeSource(recipe *graph.Node) slotSource {
+func FromRecipe(recipe *graph.Node) Source {
 	return func(ctx context.Context, w io.Writer, elements int64) error {
 		s := slicer{graph.NewBuilder(new(graph.Graph)), map[*graph.Node]*graph.Node{}}
 		return s.write(ctx, w, recipe, 0, elements)

@@ -1,4 +1,6 @@
-package aot
+// Package blob packs a graph's weights into the one run of bytes that a package stores, a piece at
+// a time, with equal slots stored once.
+package blob
 
 import (
 	"context"
@@ -10,7 +12,6 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/plan"
-	"github.com/aotpack/aotpack/aot/tensor"
 )
 
 const (
@@ -21,14 +22,14 @@ const (
 	pieceElements = 4 << 20
 )
 
-// A blob is the layout of a package's weights, and what to make each slot from.
-type blob struct {
+// A Blob is the layout of a package's weights, and what to make each slot from.
+type Blob struct {
 	*plan.Weights
-	sources []slotSource
+	Sources []Source
 }
 
-// A slotSource writes the bytes of a slot, computing at most so many elements at a time.
-type slotSource func(ctx context.Context, w io.Writer, elements int64) error
+// A Source writes the bytes of a slot, computing at most so many elements at a time.
+type Source func(ctx context.Context, w io.Writer, elements int64) error
 
 // describeWeights returns the graph's slots, each with bytes of its own.
 func describeWeights(g *graph.Graph) *plan.Weights {
@@ -43,27 +44,20 @@ func describeWeights(g *graph.Graph) *plan.Weights {
 
 func appendSlot(weights *plan.Weights, slot *plan.Slot) {
 	slot.Offset = (weights.Size + slotAlignment - 1) / slotAlignment * slotAlignment
-	weights.Size = slot.Offset + slotBytes(slot)
+	weights.Size = slot.Offset + slot.Bytes()
 }
 
-func slotBytes(slot *plan.Slot) int64 {
-	size := int64(tensor.DType(slot.Dtype).Size())
-	for _, extent := range slot.Shape {
-		size *= extent
-	}
-	return size
-}
-
-func blobOf(g *graph.Graph) blob {
-	b := blob{Weights: describeWeights(g)}
+// Of returns the blob of a graph whose weights are packed.
+func Of(g *graph.Graph) Blob {
+	b := Blob{Weights: describeWeights(g)}
 	for _, slot := range g.Slots {
-		b.sources = append(b.sources, recipeSource(slot.Recipe))
+		b.Sources = append(b.Sources, FromRecipe(slot.Recipe))
 	}
 	return b
 }
 
-// shareEqualSlots lays the slots out again so that equal bytes are stored once.
-func (b blob) shareEqualSlots(ctx context.Context) error {
+// ShareEqualSlots lays the slots out again so that equal bytes are stored once.
+func (b Blob) ShareEqualSlots(ctx context.Context) error {
 	type contents struct {
 		size         int64
 		prefix, full [sha256.Size]byte
@@ -74,7 +68,7 @@ func (b blob) shareEqualSlots(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		keys[i] = contents{size: slotBytes(slot), prefix: prefix}
+		keys[i] = contents{size: slot.Bytes(), prefix: prefix}
 		count[keys[i]]++
 	}
 	b.Size = 0
@@ -98,7 +92,7 @@ func (b blob) shareEqualSlots(ctx context.Context) error {
 }
 
 // hashSlot hashes a slot up to a limit, and computes little beyond it.
-func (b blob) hashSlot(ctx context.Context, slot int, limit int64) ([sha256.Size]byte, error) {
+func (b Blob) hashSlot(ctx context.Context, slot int, limit int64) ([sha256.Size]byte, error) {
 	hash := sha256.New()
 	err := b.writeSlot(ctx, slot, &limitedWriter{hash, limit}, min(limit, pieceElements))
 	if errors.Is(err, errLimit) {
@@ -107,8 +101,8 @@ func (b blob) hashSlot(ctx context.Context, slot int, limit int64) ([sha256.Size
 	return [sha256.Size]byte(hash.Sum(nil)), err
 }
 
-// write streams the blob. Slots that own their bytes lie in the order of their numbers.
-func (b blob) write(ctx context.Context, w io.Writer) error {
+// Write streams the blob. Slots that own their bytes lie in the order of their numbers.
+func (b Blob) Write(ctx context.Context, w io.Writer) error {
 	var written int64
 	for i, slot := range b.Slots {
 		if slot.Offset < written {
@@ -120,13 +114,13 @@ func (b blob) write(ctx context.Context, w io.Writer) error {
 		if err := b.writeSlot(ctx, i, w, pieceElements); err != nil {
 			return err
 		}
-		written = slot.Offset + slotBytes(slot)
+		written = slot.Offset + slot.Bytes()
 	}
 	return nil
 }
 
-func (b blob) writeSlot(ctx context.Context, slot int, w io.Writer, elements int64) error {
-	if err := b.sources[slot](ctx, w, elements); err != nil {
+func (b Blob) writeSlot(ctx context.Context, slot int, w io.Writer, elements int64) error {
+	if err := b.Sources[slot](ctx, w, elements); err != nil {
 		return fmt.Errorf("weight %q: %w", b.Slots[slot].Name, err)
 	}
 	return nil

@@ -1,4 +1,4 @@
-package aot
+package folder
 
 import (
 	"context"
@@ -69,7 +69,7 @@ func oldPackage(t *testing.T, additions fileTree) (parent, dir string) {
 	t.Helper()
 	parent = t.TempDir()
 	dir = filepath.Join(parent, "p")
-	if err := errors.Join(replacePackage(t.Context(), dir, fileTree{"src/old": "1"}.writeAsPackage), additions.write(dir)); err != nil {
+	if err := errors.Join(Replace(t.Context(), dir, fileTree{"src/old": "1"}.writeAsPackage), additions.write(dir)); err != nil {
 		t.Fatal(err)
 	}
 	return parent, dir
@@ -78,7 +78,7 @@ func oldPackage(t *testing.T, additions fileTree) (parent, dir string) {
 func TestRebuildKeepsTheUsersFilesAndNothingElse(t *testing.T) {
 	parent, dir := oldPackage(t, fileTree{"build/cache": "mine", "src/app": "mine", "../" + scratch.Prefix + "killed/package/f": ""})
 	link := filepath.Join(parent, "link")
-	if err := errors.Join(os.Symlink(dir, link), replacePackage(t.Context(), link, fileTree{"new": "2"}.writeAsPackage)); err != nil {
+	if err := errors.Join(os.Symlink(dir, link), Replace(t.Context(), link, fileTree{"new": "2"}.writeAsPackage)); err != nil {
 		t.Fatal(err)
 	}
 	fileTree{"p/new": "2", "p/build/cache": "mine", "p/src/app": "mine"}.check(t, parent)
@@ -99,7 +99,7 @@ func TestFailedRebuildChangesNothing(t *testing.T) {
 		"has changed":     {t.Context(), fileTree{"src/old": "edited"}, good},
 	} {
 		parent, dir := oldPackage(t, test.additions)
-		if err := replacePackage(test.ctx, dir, test.fill); err == nil || !strings.Contains(err.Error(), want) {
+		if err := Replace(test.ctx, dir, test.fill); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 		kept := fileTree{"p/src/old": "1"}
@@ -116,25 +116,17 @@ func TestOnlyPackagesAndEmptyFoldersAreReplaced(t *testing.T) {
 		if err := files.write(parent); err != nil {
 			t.Fatal(err)
 		}
-		if err := replacePackage(t.Context(), filepath.Join(parent, "p"), fileTree{}.writeAsPackage); err == nil {
+		if err := Replace(t.Context(), filepath.Join(parent, "p"), fileTree{}.writeAsPackage); err == nil {
 			t.Errorf("%v was replaced", files)
 		}
 		delete(files, "p/manifest.pb")
 		files.check(t, parent)
 	}
 	empty := t.TempDir()
-	if err := replacePackage(t.Context(), empty, fileTree{"new": "2"}.writeAsPackage); err != nil {
+	if err := Replace(t.Context(), empty, fileTree{"new": "2"}.writeAsPackage); err != nil {
 		t.Fatal(err)
 	}
 	fileTree{"new": "2"}.check(t, empty)
-}
-
-func TestUnpackNeedsAFolder(t *testing.T) {
-	archive, _ := filepath.Abs("../runtime/testdata/prices.aotpkg")
-	t.Chdir(t.TempDir())
-	if err := Unpack(t.Context(), archive, ""); err == nil || !strings.Contains(err.Error(), "no folder") {
-		t.Errorf("got %v", err)
-	}
 }
 
 func TestRacingBuildsLeaveOneWholePackage(t *testing.T) {
@@ -144,7 +136,7 @@ func TestRacingBuildsLeaveOneWholePackage(t *testing.T) {
 		var group sync.WaitGroup
 		for _, name := range []string{"a", "b", "c", "d"} {
 			group.Go(func() {
-				err := errors.Join(checkOutput(dir), replacePackage(t.Context(), dir, fileTree{"src/" + name: name}.writeAsPackage))
+				err := errors.Join(CheckReplaceable(dir), Replace(t.Context(), dir, fileTree{"src/" + name: name}.writeAsPackage))
 				if err != nil {
 					t.Error(err)
 				}

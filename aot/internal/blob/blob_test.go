@@ -1,4 +1,4 @@
-package aot
+package blob
 
 import (
 	"bytes"
@@ -38,7 +38,7 @@ func TestPiecesOfARecipeMakeTheWhole(t *testing.T) {
 		}
 		for _, elements := range []int64{1, 3, 20, 100} {
 			var pieces bytes.Buffer
-			if err := recipeSource(recipe)(t.Context(), &pieces, elements); err != nil || !bytes.Equal(pieces.Bytes(), whole.Data) {
+			if err := FromRecipe(recipe)(t.Context(), &pieces, elements); err != nil || !bytes.Equal(pieces.Bytes(), whole.Data) {
 				t.Errorf("%s, %d elements at a time: the bytes differ (%v)", name, elements, err)
 			}
 		}
@@ -51,7 +51,7 @@ func TestAPieceCostsOnlyItsOwnMemory(t *testing.T) {
 	recipe := b.Cast(b.Transpose(b.Concat(1, b.Map(graph.Neg, big), big), []int{1, 0}), tensor.Float16)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	_, err := blobOf(&graph.Graph{Slots: []graph.Slot{{Recipe: recipe}}}).hashSlot(t.Context(), 0, 1<<14)
+	_, err := Of(&graph.Graph{Slots: []graph.Slot{{Recipe: recipe}}}).hashSlot(t.Context(), 0, 1<<14)
 	runtime.ReadMemStats(&after)
 	if used := after.TotalAlloc - before.TotalAlloc; err != nil || used > 4<<20 {
 		t.Errorf("the first rows of a 64 MiB weight took %d bytes (%v)", used, err)
@@ -66,12 +66,12 @@ func TestEqualSlotsShareBytes(t *testing.T) {
 	for _, value := range values {
 		g.Slots = append(g.Slots, graph.Slot{Recipe: b.Constant("w", value)})
 	}
-	blob := blobOf(g)
+	blob := Of(g)
 	var out bytes.Buffer
-	if err := blob.shareEqualSlots(t.Context()); err != nil {
+	if err := blob.ShareEqualSlots(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if err := blob.write(t.Context(), &out); err != nil || int64(out.Len()) != blob.Size {
+	if err := blob.Write(t.Context(), &out); err != nil || int64(out.Len()) != blob.Size {
 		t.Fatalf("wrote %d of %d bytes: %v", out.Len(), blob.Size, err)
 	}
 	for i, slot := range blob.Slots {
