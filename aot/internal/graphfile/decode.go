@@ -118,7 +118,7 @@ func (d *decoder) makeExpr(s *graphpb.Expr) sym.Expr {
 	case graphpb.Expr_CONST:
 		return sym.Const(at(s.Values, 0))
 	case graphpb.Expr_DIM:
-		return sym.Dim(s.Name, sym.Range{Min: at(s.Values, 0), Typical: at(s.Values, 1), Max: at(s.Values, 2), Multiple: at(s.Values, 3)})
+		return sym.Dim(s.Name, sym.Range{Min: at(s.Values, 0), Typical: at(s.Values, 1), Max: at(s.Values, 2)})
 	case graphpb.Expr_INDEX:
 		return sym.Index(s.Name, d.expr(s.A))
 	}

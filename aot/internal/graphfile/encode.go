@@ -152,7 +152,7 @@ func (e *encoder) expr(x sym.Expr) uint32 {
 		stored.Values = []int64{value}
 	case sym.OpDim:
 		r := x.Range()
-		stored.Name, stored.Values = x.Name(), []int64{r.Min, r.Typical, r.Max, r.Multiple}
+		stored.Name, stored.Values = x.Name(), []int64{r.Min, r.Typical, r.Max}
 	case sym.OpIndex:
 		stored.Name, stored.A = x.Name(), e.expr(x.Extent())
 	default:

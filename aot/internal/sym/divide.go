@@ -26,11 +26,7 @@ func (e Expr) Quotient(d Expr) (Expr, bool) {
 // MultipleOf reports whether e is provably a multiple of d.
 func (e Expr) MultipleOf(d int64) bool {
 	for _, t := range e.terms() {
-		known := t.coef
-		for _, a := range t.atoms {
-			known *= max(a.sizes.Multiple, 1)
-		}
-		if known%d != 0 {
+		if t.coef%d != 0 {
 			return false
 		}
 	}

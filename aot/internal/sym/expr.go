@@ -51,10 +51,7 @@ var (
 )
 
 // Range describes the sizes that a dimension can take.
-type Range struct {
-	Min, Typical, Max int64
-	Multiple          int64 // every size is a multiple of this; 0 means 1
-}
+type Range struct{ Min, Typical, Max int64 }
 
 // Const returns the constant c.
 func Const(c int64) Expr { return fromTerms([]term{{coef: c}}) }
@@ -73,7 +70,6 @@ var One = Const(1)
 
 // Dim returns a variable that stays the same for a whole run, such as a batch size.
 func Dim(name string, sizes Range) Expr {
-	sizes.Multiple = max(sizes.Multiple, 1)
 	return fromAtom(atom{op: OpDim, name: name, sizes: sizes})
 }
 
@@ -190,7 +186,13 @@ func intern[T any](f *fingerprint, create func() *T) *T {
 
 func fromAtom(a atom) Expr {
 	var f fingerprint
-	for _, n := range []int64{int64(a.op), a.sizes.Min, a.sizes.Typical, a.sizes.Max, a.sizes.Multiple} {
+	// The hash orders the terms in kernels, so hashing anything else would change the binaries
+	// that tuning files have timed.
+	var isDim int64
+	if a.op == OpDim {
+		isDim = 1
+	}
+	for _, n := range []int64{int64(a.op), a.sizes.Min, a.sizes.Typical, a.sizes.Max, isDim} {
 		f.number(n)
 	}
 	f.child(a.a.identity())

@@ -31,7 +31,7 @@ type Expr_Op int32
 
 const (
 	Expr_CONST Expr_Op = 0 // values[0]
-	Expr_DIM   Expr_Op = 1 // name; values are the minimum, typical and maximum sizes, and a factor of all sizes
+	Expr_DIM   Expr_Op = 1 // name; values are the minimum, typical and maximum sizes; any more are ignored
 	Expr_INDEX Expr_Op = 2 // name; counts up to a
 	Expr_ADD   Expr_Op = 3
 	Expr_SUB   Expr_Op = 4
