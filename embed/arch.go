@@ -1,7 +1,8 @@
 // Package embed names GPU architectures, reads what kernel images need of a device, picks the best
 // of a package's for one, and turns images into linkable data.
 //
-// The package is shared by aotpack's own packages and is not part of the supported Go API.
+// It is not a supported API. It cannot be internal, since the compiler, the runtime and the wrapper
+// all import it.
 package embed
 
 import (

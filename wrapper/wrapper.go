@@ -1,8 +1,9 @@
-// Package wrapper prints a plan as a standalone C++ project. It is shared by aotpack's own
-// packages and is not part of the supported API.
+// Package wrapper prints a plan as a standalone C++ project.
 //
 // The folder project is a package's C++ in outline. Its files are copied as they are, except that
 // NAME in a path stands for the model's name, and files ending in .tmpl are templates of a [project].
+//
+// It is not a supported API. It cannot be internal, since aot and the command both import it.
 package wrapper
 
 import (

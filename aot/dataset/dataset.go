@@ -1,5 +1,4 @@
 // Package dataset reads a model's inputs and expected outputs in the forms that people keep them.
-// It is shared by aotpack's own packages and is not a supported API.
 //
 // A data set is one of:
 //   - a .safetensors or .npz file, whose tensors are named for inputs and outputs;
@@ -7,6 +6,8 @@
 //   - a folder with a .npy or .pb file for each tensor, called NAME, input_K or output_K,
 //     where the name that a .pb file carries counts before its K;
 //   - a .npy file, for a model with one input.
+//
+// It is not a supported API. It cannot be internal, since the command imports it as well as aot.
 package dataset
 
 import (

@@ -3,7 +3,8 @@
 //
 // Methods of Manifest assume that it has passed Check.
 //
-// The package is shared by aotpack's own packages and is not part of the supported Go API.
+// It is not a supported API. It cannot be internal, since the compiler, the runtime and the wrapper
+// all import it.
 package plan
 
 //go:generate protoc --go_out=. --go_opt=paths=source_relative manifest.proto

@@ -12,7 +12,9 @@
 //	outputs, err := p.Session(t, "sm_80").Run(t.Context(), inputs)
 //
 // A size, typed as any, is an int, an int64 or an Expr. A misuse of this package panics.
-// It is shared by aotpack's own tests and is not part of the supported Go API.
+//
+// It is not a supported API. It cannot be internal, since the tests of the runtime, the wrapper and
+// the command import it.
 package plantest
 
 import (

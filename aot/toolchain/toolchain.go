@@ -1,5 +1,8 @@
 // Package toolchain finds the programs and libraries that aotpack drives, and fetches the ones
-// that a machine lacks. It is shared by aotpack's own packages and is not a supported API.
+// that a machine lacks.
+//
+// It is not a supported API. It cannot be internal, since the simulator and the command import it
+// as well as the compiler.
 package toolchain
 
 import (

@@ -2,7 +2,8 @@
 // C++ compiler, and puts them behind a stand-in for libcuda that either engine can open.
 // docs/simulator.md says what it checks and what it cannot.
 //
-// The package is shared by aotpack's own packages and is not part of the supported Go API.
+// It is not a supported API. It cannot be internal, since the command's C++ engine imports it as
+// well as the runtime.
 package sim
 
 import (

@@ -1,5 +1,7 @@
-// Package zipfile opens ZIP files within a bound on memory. It is shared by aotpack's own packages
-// and is not a supported API.
+// Package zipfile opens ZIP files within a bound on memory.
+//
+// It is not a supported API. It cannot be internal, since the runtime imports it as well as
+// weights.
 package zipfile
 
 import (

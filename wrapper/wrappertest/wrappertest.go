@@ -1,5 +1,7 @@
-// Package wrappertest makes small packages, with their C++ projects, for tests. It is shared by
-// aotpack's own packages and is not a supported API.
+// Package wrappertest makes small packages, with their C++ projects, for tests.
+//
+// It is not a supported API. It cannot be internal, since the tests of the command and the examples
+// import it.
 package wrappertest
 
 import (

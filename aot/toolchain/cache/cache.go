@@ -1,9 +1,11 @@
 // Package cache keeps all that aotpack can make or fetch again. It is private to the user, safe
-// for concurrent processes, and trimmed by age and size. It is shared by aotpack's own packages and
-// is not a supported API.
+// for concurrent processes, and trimmed by age and size.
 //
 // An entry is a folder. It counts only while it matches its seal, which is written last, so one that
 // is unfinished or damaged is a miss.
+//
+// It is not a supported API. It cannot be internal, since the simulator and the command import it
+// as well as the compiler.
 package cache
 
 import (

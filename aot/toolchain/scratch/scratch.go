@@ -1,5 +1,7 @@
 // Package scratch prepares files and folders out of sight, so that they appear whole or not at all.
-// It is shared by aotpack's own packages and is not a supported API.
+//
+// It is not a supported API. It cannot be internal, since the command imports it as well as the
+// compiler.
 package scratch
 
 import (
