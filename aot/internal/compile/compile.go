@@ -21,9 +21,10 @@ import (
 
 // Settings say what to compile for, and how.
 type Settings struct {
-	Name     string
-	Archs    []embed.Arch
-	Policy   policy.Policy
+	Name   string
+	Archs  []embed.Arch
+	Policy policy.Policy
+	// Compiler may be nil, which leaves every image empty.
 	Compiler *nvrtc.Compiler
 	// Sites are those of the graph's calls to users' kernels.
 	Sites []*userkernel.Site

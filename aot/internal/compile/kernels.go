@@ -126,6 +126,9 @@ func (k *kernelSet) compileMissing(ctx context.Context, targets []*target, progr
 			}
 		}
 	}
+	if k.Compiler == nil {
+		return nil
+	}
 	step := func() {}
 	if progress != nil {
 		step = progress(len(jobs))
