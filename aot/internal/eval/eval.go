@@ -186,6 +186,10 @@ func (e *evaluator) compute(n *graph.Node, args []*array) *array {
 		return scatter(op, n.DType, args[0], args[1], args[2:])
 	case graph.Sort:
 		return sortPositions(op, args[0], shape)
+	case graph.Bounded:
+		return bounded(args[0], op.Most.Eval(e.dims))
+	case graph.Sample:
+		return sample(args, shape)
 	case graph.MatMul:
 		return matmul(n.DType, args[0], args[1], shape)
 	case graph.Conv:

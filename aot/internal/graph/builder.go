@@ -99,6 +99,8 @@ func (n *Node) exprs() []sym.Expr {
 	switch op := n.Op.(type) {
 	case Iota:
 		return append(slices.Clone(n.Shape), op.Value)
+	case Bounded:
+		return append(slices.Clone(n.Shape), op.Most)
 	case View:
 		return slices.Concat(n.Shape, op.Index, op.Mask)
 	case Conv:

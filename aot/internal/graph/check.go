@@ -11,6 +11,11 @@ import (
 
 // Check reports the first node that breaks its primitive's rules.
 func (g *Graph) Check() error {
+	for _, port := range slices.Concat(g.Inputs, g.Outputs) {
+		if port.Entry < 0 || port.Entry >= len(g.EntryNames()) {
+			return fmt.Errorf("%q belongs to no entry", port.Name)
+		}
+	}
 	for _, n := range g.Nodes() {
 		if err := n.check(); err != nil {
 			return fmt.Errorf("%s: %w", describe(n.Op), err)
@@ -98,6 +103,13 @@ func (n *Node) checkTypes() error {
 		}
 	case Gather, Scatter:
 		values, coords = n.Args[:least], n.Args[least:]
+	case Bounded:
+		want = tensor.Int64
+	case Sample:
+		if types := []tensor.DType{tensor.Float32, tensor.Float32, tensor.Int64, tensor.Float32, tensor.Int64}; !slices.Equal(Types(n.Args), types) {
+			return fmt.Errorf("sampling takes %v, not %v", types, Types(n.Args))
+		}
+		return nil
 	case Sort:
 		want = n.Args[0].DType
 	case MatMul, Conv, Scan:
@@ -129,8 +141,10 @@ func (n *Node) shapesFit() bool {
 	switch op := n.Op.(type) {
 	case Constant:
 		return slices.Equal(n.Shape, sym.Consts(op.Data.Shape...))
-	case Map:
+	case Map, Bounded:
 		return allHave(n.Args, n.Shape)
+	case Sample:
+		return isAxis(1) && slices.Equal(n.Shape, Shape{n.Args[0].Shape[0], sym.One}) && allHave(n.Args[1:], n.Shape) && n.Args[0].Shape[1].Offset(-1).NonNegative()
 	case Reduce:
 		return !slices.ContainsFunc(op.Axes, func(axis int) bool { return !isAxis(axis) }) &&
 			slices.Equal(n.Shape, reducedShape(n.Args[0].Shape, op.Axes))

@@ -10,8 +10,10 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-// A Graph is a model. Its nodes are those that its outputs and effects reach.
+// A Graph is a model: one or more pure functions, its entries, that share their weights. Its nodes
+// are those that its outputs and effects reach.
 type Graph struct {
+	Entries []string // empty if there is only MainEntry
 	Dims    []Dim
 	Guards  []Guard
 	Inputs  []Port
@@ -43,6 +45,10 @@ type Port struct {
 	Name     string
 	Position int // among the ONNX graph's inputs or outputs
 	Node     *Node
+	Entry    int
+	// State marks an input that the device keeps between runs, and the output of the same name and
+	// shape that it becomes. All of an entry's other ports come before these.
+	State bool
 }
 
 // A FixedInput is an ONNX input that was given its value at build time.

@@ -71,6 +71,15 @@ type (
 		Descending bool
 	}
 
+	// Bounded is its int64 argument, clamped to [0, Most]. It is how a length that lies on the device
+	// enters index arithmetic, where that range proves things.
+	Bounded struct{ Most sym.Expr }
+
+	// Sample draws an int64 position from each row of float32 scores [rows, n]. The other arguments
+	// and the result are [rows, 1]: a temperature (0 takes the first best), an int64 top-k (0 for all),
+	// a top-p, and an int64 key, on which alone the noise depends. Ties at a cut stay in.
+	Sample struct{}
+
 	// MatMul multiplies [batch..., m, k] by [batch..., k, n]. Float8 operands may have a float32 product.
 	MatMul struct{}
 
@@ -104,6 +113,8 @@ func (Concat) primitive()   {}
 func (Gather) primitive()   {}
 func (Scatter) primitive()  {}
 func (Sort) primitive()     {}
+func (Bounded) primitive()  {}
+func (Sample) primitive()   {}
 func (MatMul) primitive()   {}
 func (Conv) primitive()     {}
 func (Assert) primitive()   {}

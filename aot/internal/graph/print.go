@@ -31,7 +31,11 @@ func (g *Graph) String() string {
 		out.WriteByte('\n')
 	}
 	for _, port := range g.Outputs {
-		fmt.Fprintf(&out, "output %q = %%%d\n", port.Name, ids[port.Node])
+		if len(g.Entries) > 0 {
+			fmt.Fprintf(&out, "%s: ", g.EntryNames()[min(port.Entry, len(g.Entries)-1)])
+		}
+		kind := map[bool]string{false: "output", true: "state"}[port.State]
+		fmt.Fprintf(&out, "%s %q = %%%d\n", kind, port.Name, ids[port.Node])
 	}
 	return out.String()
 }

@@ -100,7 +100,7 @@ func (d *decoder) graph(slots []*tensor.Tensor) (*graph.Graph, error) {
 			return graph.Guard{Slack: d.expr(s.Slack), Message: string(s.Message)}
 		})
 		g.Inputs, g.Outputs = each(d.file.Inputs, d.port), each(d.file.Outputs, d.port)
-		g.Effects = each(d.file.Effects, d.node)
+		g.Entries, g.Effects = d.file.Entries, each(d.file.Effects, d.node)
 		if err := g.Check(); err != nil {
 			graph.Failf("%v", err)
 		}
@@ -134,7 +134,7 @@ func (d *decoder) makeExpr(s *graphpb.Expr) sym.Expr {
 func (d *decoder) expr(index uint32) sym.Expr { return at(d.exprs, index) }
 
 func (d *decoder) port(s *graphpb.Port) graph.Port {
-	return graph.Port{Name: s.Name, Position: int(s.Position), Node: d.node(s.Node)}
+	return graph.Port{Name: s.Name, Position: int(s.Position), Node: d.node(s.Node), Entry: int(s.Entry), State: s.State}
 }
 
 func (d *decoder) node(index uint32) *graph.Node {

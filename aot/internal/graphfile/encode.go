@@ -105,11 +105,12 @@ func (e *encoder) graph(g *graph.Graph) {
 	})
 	each(g.Nodes(), e.node) // first, and in this order, as Numbers promises
 	e.file.Inputs, e.file.Outputs = each(g.Inputs, e.port), each(g.Outputs, e.port)
+	e.file.Entries = g.Entries
 	e.file.Effects = each(g.Effects, e.node)
 }
 
 func (e *encoder) port(p graph.Port) *graphpb.Port {
-	return &graphpb.Port{Name: p.Name, Position: uint32(p.Position), Node: e.node(p.Node)}
+	return &graphpb.Port{Name: p.Name, Position: uint32(p.Position), Node: e.node(p.Node), Entry: uint32(p.Entry), State: p.State}
 }
 
 func (e *encoder) node(n *graph.Node) uint32 {

@@ -22,6 +22,8 @@ var primitives = []primitive{
 	define("gather", func(*graph.Gather) fields { return nil }),
 	define("scatter", func(op *graph.Scatter) fields { return fields{"fn": &op.Fn, "distinct": &op.Distinct} }),
 	define("sort", func(op *graph.Sort) fields { return fields{"axis": &op.Axis, "descending": &op.Descending} }),
+	define("bounded", func(op *graph.Bounded) fields { return fields{"most": &op.Most} }),
+	define("sample", func(*graph.Sample) fields { return nil }),
 	define("matmul", func(*graph.MatMul) fields { return nil }),
 	define("conv", func(op *graph.Conv) fields {
 		return fields{
