@@ -3,7 +3,7 @@ package graph
 import (
 	"slices"
 
-	"github.com/aotpack/aotpack/aot/sym"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // MainEntry names the entry of a graph that has only one.
