@@ -14,6 +14,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/onnx"
 	"github.com/aotpack/aotpack/aot/internal/passes"
 	"github.com/aotpack/aotpack/aot/internal/policy"
+	"github.com/aotpack/aotpack/aot/internal/refit"
 	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/embed"
 )
@@ -37,7 +38,7 @@ func Build(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	outline := new(onnx.Outline)
+	outline := new(refit.Outline)
 	users, err := openUserKernels(ctx, o)
 	if err != nil {
 		return err
@@ -117,7 +118,7 @@ func (o Options) policy() (policy.Policy, error) {
 	return p, nil
 }
 
-func importModel(o Options, outline *onnx.Outline, custom map[string]onnx.Custom) (*graph.Graph, error) {
+func importModel(o Options, outline onnx.Outline, custom map[string]onnx.Custom) (*graph.Graph, error) {
 	consts, err := readConsts(o)
 	if err != nil {
 		return nil, err

@@ -2,9 +2,7 @@ package aot
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -63,20 +61,7 @@ func importModelOrProgram(o Options, options onnx.Options) (*graph.Graph, error)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", o.Model, err)
 	}
-	file, err := os.CreateTemp("", "aotpack-program-*.onnx")
-	if err != nil {
-		return nil, err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(model)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return nil, err
-	}
-	g, err := onnx.Import(file.Name(), options)
-	if err != nil {
-		return nil, errors.New(strings.ReplaceAll(err.Error(), file.Name(), o.Model))
-	}
-	return g, nil
+	return onnx.NewFile(model, o.Model).Import(options)
 }
 
 // importReference returns the model as it is without the user's kernels, which is what they are

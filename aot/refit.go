@@ -12,7 +12,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/blob"
 	"github.com/aotpack/aotpack/aot/internal/folder"
 	"github.com/aotpack/aotpack/aot/internal/graph"
-	"github.com/aotpack/aotpack/aot/internal/onnx"
+	"github.com/aotpack/aotpack/aot/internal/refit"
 	"github.com/aotpack/aotpack/aot/plan"
 )
 
@@ -49,7 +49,7 @@ func Refit(ctx context.Context, r RefitOptions) error {
 	for _, input := range old.manifest.FixedInputs {
 		fixed = append(fixed, input.Name)
 	}
-	weights, release, err := onnx.Match(old.graph.Outline(), r.Model, fixed)
+	weights, release, err := refit.Match(old.graph.Outline(), r.Model, fixed)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/eval"
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/lists"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
@@ -22,7 +23,7 @@ func caseFolders() []string {
 		return nil
 	}
 	models, _ := filepath.Glob(filepath.Join(root, "*", "*", "model.onnx"))
-	return each(models, filepath.Dir)
+	return lists.Each(models, filepath.Dir)
 }
 
 // ambiguous are the cases that are refused on purpose, as docs/operators.md says.
@@ -74,7 +75,7 @@ func caseOptions(t *testing.T, dir string) Options {
 		case "--const":
 			options.Consts[name] = readTensor(t, filepath.Join(dir, value))
 		case "--dim":
-			sizes := each(strings.Split(value, ":"), func(s string) int64 { return must(strconv.ParseInt(s, 10, 64)) })
+			sizes := lists.Each(strings.Split(value, ":"), func(s string) int64 { return must(strconv.ParseInt(s, 10, 64)) })
 			options.Dims[name] = Dim{sizes[0], sizes[len(sizes)/2], sizes[len(sizes)-1]}
 		}
 	}

@@ -2,29 +2,24 @@ package onnx
 
 import (
 	"github.com/aotpack/aotpack/aot/internal/graph"
-	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
+	"github.com/aotpack/aotpack/aot/internal/lists"
+	"github.com/aotpack/aotpack/aot/internal/ops"
 )
 
-// A Custom defines an operator outside the table. It gets nil for an omitted input, and the
+// A Custom defines an operator outside package ops. It gets nil for an omitted input, and the
 // attributes that are an int64, float64, string or []int64. It fails by graph.Failf.
 type Custom = func(b *graph.Builder, inputs []*graph.Node, attributes map[string]any) []*graph.Node
 
-func (c *call) applyCustom(define Custom) {
+func (c *call) applyCustom(define Custom) []*graph.Node {
 	attributes := map[string]any{}
 	for name, a := range c.attributes {
-		switch a.GetType() {
-		case onnxpb.Attribute_INT:
-			attributes[name] = a.GetI()
-		case onnxpb.Attribute_FLOAT:
-			attributes[name] = float64(a.GetF())
-		case onnxpb.Attribute_STRING:
-			attributes[name] = string(a.S)
-		case onnxpb.Attribute_INTS:
-			attributes[name] = a.Ints
+		if value, ok := plainValue(a); ok {
+			attributes[name] = value
 		}
 	}
-	for i, output := range define(c.Builder, each(c.inputs, c.use), attributes) {
-		checkShape(output.Shape)
-		c.give(i, output)
+	outputs := define(c.Builder.Builder, lists.Each(c.inputs, c.Use), attributes)
+	for _, output := range outputs {
+		ops.CheckShape(output.Shape)
 	}
+	return outputs
 }

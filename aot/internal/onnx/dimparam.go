@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/aotpack/aotpack/aot/internal/ops"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
@@ -59,5 +60,5 @@ func dimOperation(name string, left, right ast.Expr) (sym.Expr, bool) {
 		return sym.Expr{}, false
 	}
 	result := sym.Apply(op, x, y)
-	return result, len(result.String()) <= maxFormula
+	return result, len(result.String()) <= ops.MaxFormula
 }

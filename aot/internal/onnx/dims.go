@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/lists"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
+	"github.com/aotpack/aotpack/aot/internal/ops"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
@@ -21,7 +23,7 @@ type openAxis struct {
 
 // placeholder stands for a dimension until its range is known.
 func placeholder(name string) sym.Expr {
-	return sym.Dim(name, sym.Range{Max: maxElements})
+	return sym.Dim(name, sym.Range{Max: ops.MaxElements})
 }
 
 func axisKey(input *onnxpb.Value, axis int) string {
@@ -36,16 +38,16 @@ func openAxes(inputs []*onnxpb.Value, ranges map[string]Dim, given map[string]gr
 	readable := map[sym.Expr]bool{}
 	for i, input := range inputs {
 		if shape, ok := given[input.GetName()]; ok {
-			for _, v := range slices.Concat(each(shape, sym.Expr.Vars)...) {
+			for _, v := range slices.Concat(lists.Each(shape, sym.Expr.Vars)...) {
 				readable[placeholder(v.Name())] = true
 			}
 			continue
 		}
-		for axis, dim := range axesOf(input) {
-			if _, fixed := fixedSize(dim); fixed {
+		for axis, dim := range onnxpb.AxesOf(input) {
+			if _, fixed := onnxpb.FixedSize(dim); fixed {
 				continue
 			}
-			a := openAxis{input: i, axis: axis, label: needText(dim.GetDimParam())}
+			a := openAxis{input: i, axis: axis, label: ops.NeedText(dim.GetDimParam())}
 			_, byAxis := ranges[axisKey(input, axis)]
 			unnamed := byAxis || a.label == "" || a.label == "?"
 			if unnamed {
@@ -115,7 +117,7 @@ func inputShapes(inputs []*onnxpb.Value, ranges map[string]Dim, given map[string
 		switch {
 		case !ranged:
 			missing, sizes[dim.Var] = append(missing, name), dim.Var
-		case r.Min < 0 || r.Min > r.Max || r.Max > maxElements:
+		case r.Min < 0 || r.Min > r.Max || r.Max > ops.MaxElements:
 			graph.Failf("--dim %s: %d:%d is not a range within 0:2^44", name, r.Min, r.Max)
 		case r.Min == r.Max:
 			sizes[dim.Var] = sym.Const(r.Min)
@@ -127,13 +129,13 @@ func inputShapes(inputs []*onnxpb.Value, ranges map[string]Dim, given map[string
 	}
 	if missing != nil {
 		graph.Failf("these dimensions need a range: %s. Give each as SIZE, MIN:MAX or MIN:TYPICAL:MAX, for example:\n  %s",
-			strings.Join(missing, ", "), strings.Join(each(missing, exampleFlag), " "))
+			strings.Join(missing, ", "), strings.Join(lists.Each(missing, exampleFlag), " "))
 	}
 
 	for _, input := range inputs {
 		shape, ok := given[input.GetName()]
 		if !ok {
-			shape = each(axesOf(input), func(dim *onnxpb.Dimension) sym.Expr { return sym.Const(dim.GetDimValue()) })
+			shape = lists.Each(onnxpb.AxesOf(input), func(dim *onnxpb.Dimension) sym.Expr { return sym.Const(dim.GetDimValue()) })
 		}
 		shapes = append(shapes, shape)
 	}
@@ -147,7 +149,7 @@ func inputShapes(inputs []*onnxpb.Value, ranges map[string]Dim, given map[string
 func checkDimNames(inputs []*onnxpb.Value, ranges map[string]Dim) {
 	var known []string
 	for _, a := range openAxes(inputs, ranges, nil) {
-		known = append(known, each(a.size.Vars(), sym.Expr.Name)...)
+		known = append(known, lists.Each(a.size.Vars(), sym.Expr.Name)...)
 	}
 	slices.Sort(known)
 	for _, name := range slices.Sorted(maps.Keys(ranges)) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/lists"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxtest"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
@@ -41,7 +42,7 @@ func TestInputShapes(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			g := mustImport(t, withInputs(test.shapes...).Save(t), Options{Dims: test.dims})
-			got := fmt.Sprint(each(g.Inputs, func(p graph.Port) graph.Shape { return p.Node.Shape }))
+			got := fmt.Sprint(lists.Each(g.Inputs, func(p graph.Port) graph.Shape { return p.Node.Shape }))
 			if got != test.want || fmt.Sprint(g.Dims) != test.readAs {
 				t.Errorf("got %s read as %v, want %s read as %s", got, g.Dims, test.want, test.readAs)
 			}
@@ -214,7 +215,7 @@ func TestGivenShapesOutrankLabels(t *testing.T) {
 		Shapes: map[string]graph.Shape{"a": {past.Add(n), sym.Const(2)}, "b": {sym.One, n}, "d": {past}},
 	}
 	g := mustImport(t, path, options)
-	got := fmt.Sprint(each(g.Inputs, func(p graph.Port) graph.Shape { return p.Node.Shape }), g.Dims)
+	got := fmt.Sprint(lists.Each(g.Inputs, func(p graph.Port) graph.Shape { return p.Node.Shape }), g.Dims)
 	if want := fmt.Sprintf("[[%v 2] [1 n] [%[1]v other] [past]] [{n 1 1 1 0} {past 3 0 1 0} {other 2 1 1 0}]", past.Add(n)); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/compile"
 	"github.com/aotpack/aotpack/aot/internal/eval"
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/ops"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
@@ -42,10 +43,10 @@ func operatorTable() string {
 	table := "| Operator | Attributes |\n|---|---|\n"
 	var plain []string
 	for _, name := range slices.Sorted(maps.Keys(operators)) {
-		if attributes := operators[name].attributes; attributes == "" {
+		if attributes := operators[name]; len(attributes) == 0 {
 			plain = append(plain, name)
 		} else {
-			table += fmt.Sprintf("| `%s` | %s |\n", name, strings.Join(slices.Sorted(strings.FieldsSeq(attributes)), ", "))
+			table += fmt.Sprintf("| `%s` | %s |\n", name, strings.Join(slices.Sorted(slices.Values(attributes)), ", "))
 		}
 	}
 	return fmt.Sprintf("There are %d. These have no attributes: `%s`.\n\n%s", len(operators), strings.Join(plain, "`, `"), table)
@@ -65,7 +66,7 @@ func limitTable() string {
 		what string
 		most any
 	}{
-		{"Opset", newestOpset},
+		{"Opset", ops.NewestOpset},
 		{"Bytes in the `.onnx` file, without external data", maxFileSize},
 		{"Nodes, names and attributes in the file", maxFields},
 		{"Nodes, with functions inlined", maxNodes},
@@ -75,16 +76,16 @@ func limitTable() string {
 		{"Primitive operations that they become", maxPrimitives},
 		{"Inputs, or outputs, of a node or of the model", maxVariadic},
 		{"Depth of functions and branches", maxNesting},
-		{"Rank", maxRank},
-		{"Elements in a tensor at its largest shape", int64(maxElements)},
-		{"A stride, dilation, group count or block size", maxCount},
-		{"Values in a list of sizes or axes", maxList},
+		{"Rank", ops.MaxRank},
+		{"Elements in a tensor at its largest shape", int64(ops.MaxElements)},
+		{"A stride, dilation, group count or block size", ops.MaxCount},
+		{"Values in a list of sizes or axes", ops.MaxList},
 		{"Symbols in the formula for a size", sym.MaxLength},
 		{"Symbols in the formula for an index", sym.MaxIndexLength},
 		{"Conditions of padding upon padding", graph.MaxConditions},
 		{"Bytes in a generated kernel's source", compile.MaxSourceBytes},
-		{"Elements in a tensor that a shape or attribute is computed from", maxEvaluated},
-		{"Steps to compute all shapes and attributes", maxEvaluationSteps},
+		{"Elements in a tensor that a shape or attribute is computed from", ops.MaxEvaluated},
+		{"Steps to compute all shapes and attributes", ops.MaxEvaluationSteps},
 		{"Elements in a folded constant, beyond those of the weights that it is made from", eval.MaxFolded},
 		{"Elements in all folded constants", budget.Folded},
 		{"Steps to fold them, or to generate a sample", budget.Steps},

@@ -14,33 +14,26 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/confine"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
+	"github.com/aotpack/aotpack/aot/internal/ops"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-// dataFiles are a model's own file and those beside it that hold its tensors.
-type dataFiles struct {
-	// model is the path as the user gave it. In a Hugging Face cache the model and its
-	// data are both links, and only the links lie side by side.
-	model  string
-	mapped map[string][]byte
-}
-
 // DataFiles lists the files beside the model at path that hold its tensors, by their locations.
 func DataFiles(path string) ([]string, error) {
-	model, files, err := readModel(path)
+	f, err := Read(path)
 	if err != nil {
 		return nil, err
 	}
-	defer files.release()
+	defer f.Release()
 	locations := map[string]bool{}
-	err = protorange.Range(model.ProtoReflect(), func(path protopath.Values) error {
+	err = protorange.Range(f.Model.ProtoReflect(), func(path protopath.Values) error {
 		message, ok := path.Index(-1).Value.Interface().(protoreflect.Message)
 		if !ok {
 			return nil
 		}
 		if entry, ok := message.Interface().(*onnxpb.Entry); ok && entry.GetKey() == "location" {
 			// A file that is missing or refused is one that no node reads.
-			if _, err := files.open(entry.GetValue()); err == nil {
+			if _, err := f.open(entry.GetValue()); err == nil {
 				locations[filepath.Clean(entry.GetValue())] = true
 			}
 		}
@@ -49,12 +42,12 @@ func DataFiles(path string) ([]string, error) {
 	return slices.Sorted(maps.Keys(locations)), err
 }
 
-// tensor returns a stored tensor, wherever its data is.
-func (f *dataFiles) tensor(stored *onnxpb.Tensor) (*tensor.Tensor, error) {
-	if !isExternal(stored) {
-		return decodeTensor(stored)
+// Tensor returns a stored tensor, wherever its data is.
+func (f *File) Tensor(stored *onnxpb.Tensor) (*tensor.Tensor, error) {
+	if !onnxpb.IsExternal(stored) {
+		return DecodeTensor(stored)
 	}
-	dtype, err := elementType(int64(stored.GetDataType()))
+	dtype, err := ops.ElementType(int64(stored.GetDataType()))
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +66,7 @@ func (f *dataFiles) tensor(stored *onnxpb.Tensor) (*tensor.Tensor, error) {
 	return &tensor.Tensor{DType: dtype, Shape: stored.Dims, Data: data}, nil
 }
 
-func (f *dataFiles) read(location, offsetText, lengthText string, size int64) ([]byte, error) {
+func (f *File) read(location, offsetText, lengthText string, size int64) ([]byte, error) {
 	offset, err := strconv.ParseInt(offsetText, 10, 64)
 	if err != nil || offset < 0 {
 		return nil, fmt.Errorf("%q is not an offset", offsetText)
@@ -92,14 +85,14 @@ func (f *dataFiles) read(location, offsetText, lengthText string, size int64) ([
 	return file[offset : offset+size : offset+size], nil
 }
 
-func (f *dataFiles) open(location string) ([]byte, error) {
+func (f *File) open(location string) ([]byte, error) {
 	if !filepath.IsLocal(location) {
 		return nil, errors.New("the location must be a relative path within the model's folder")
 	}
-	path := filepath.Join(filepath.Dir(f.model), location)
+	path := filepath.Join(filepath.Dir(f.Path), location)
 	data, ok := f.mapped[path]
 	if !ok {
-		err := confine.CheckBeside(f.model, location)
+		err := confine.CheckBeside(f.Path, location)
 		if err != nil {
 			return nil, fmt.Errorf("%w; put the file itself in the model's folder, not a link to it", err)
 		}
@@ -114,7 +107,8 @@ func (f *dataFiles) open(location string) ([]byte, error) {
 	return data, nil
 }
 
-func (f *dataFiles) release() {
+// Release unmaps the memory that the file's tensors point into.
+func (f *File) Release() {
 	for _, data := range f.mapped {
 		unmap(data)
 	}

@@ -12,26 +12,39 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
 )
 
-// readModel returns a model, and the files that hold its tensors until they are released.
-func readModel(path string) (*onnxpb.Model, *dataFiles, error) {
+// A File is a decoded model, and the files that hold its tensors: its own and those beside it.
+type File struct {
+	Model *onnxpb.Model
+	// Path is as the user gave it. In a Hugging Face cache the model and its data are both links,
+	// and only the links lie side by side.
+	Path   string
+	mapped map[string][]byte
+}
+
+// NewFile returns a model that was made in memory, as if it were at path.
+func NewFile(model *onnxpb.Model, path string) *File {
+	return &File{model, path, map[string][]byte{}}
+}
+
+// Read decodes the model at path. Its tensors are valid until the file is released.
+func Read(path string) (*File, error) {
 	data, err := mapFile(path)
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot read the model %s: %w", path, err)
+		return nil, fmt.Errorf("cannot read the model %s: %w", path, err)
 	}
-	files := &dataFiles{model: path, mapped: map[string][]byte{filepath.Clean(path): data}}
 	fault := identify(data)
 	if fault == "" {
 		switch model, err := decodeModel(data); {
 		case err == nil && model.Graph != nil:
-			return model, files, nil
+			return &File{model, path, map[string][]byte{filepath.Clean(path): data}}, nil
 		case errors.As(err, new(limitError)):
 			fault = err.Error()
 		default:
 			fault = "not an ONNX model, or is damaged or cut short"
 		}
 	}
-	files.release()
-	return nil, nil, fmt.Errorf("%s is %s", path, fault)
+	unmap(data)
+	return nil, fmt.Errorf("%s is %s", path, fault)
 }
 
 // identify names the files that are often taken for a model, with what to do next.

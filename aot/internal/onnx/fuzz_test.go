@@ -14,10 +14,12 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/compile"
 	"github.com/aotpack/aotpack/aot/internal/cuda"
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/lists"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/memplan"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxtest"
+	"github.com/aotpack/aotpack/aot/internal/ops"
 	"github.com/aotpack/aotpack/aot/internal/passes"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/internal/sym"
@@ -25,22 +27,27 @@ import (
 	"github.com/aotpack/aotpack/embed"
 )
 
+// NewOutline is set from outside the package, since the outline's own imports this one.
+var NewOutline func() Outline
+
+var operators = ops.Operators()
+
 func seedModels() []*model {
-	return append(each(examples, example.model), withFunctions(), withBranches(), withInputs([]any{"n", "(n - 1)//2 + Max(1, n)"}))
+	return append(lists.Each(examples, example.model), withFunctions(), withBranches(), withInputs([]any{"n", "(n - 1)//2 + Max(1, n)"}))
 }
 
 // survive imports a model, or returns nil if it is refused. Its graph must be well formed and,
 // where it is small, must evaluate or fail without a crash.
 func survive(t *testing.T, m *onnxpb.Model, emptyFolder string) *graph.Graph {
-	files := &dataFiles{model: emptyFolder + "/model.onnx"}
-	g, err := importModel(m, files, Options{Dims: ranges{"n": {0, 3, 5}}, Outline: new(Outline)})
+	file := NewFile(m, emptyFolder+"/model.onnx")
+	g, err := file.Import(Options{Dims: ranges{"n": {0, 3, 5}}, Outline: NewOutline()})
 	if err != nil {
-		if g, err = importModel(m, files, Options{}); err != nil {
+		if g, err = file.Import(Options{}); err != nil {
 			return nil
 		}
 	}
 	checkGraph(t, g)
-	if slices.ContainsFunc(g.Nodes(), func(n *graph.Node) bool { return largestSize(n.Shape) > 1<<12 }) {
+	if slices.ContainsFunc(g.Nodes(), func(n *graph.Node) bool { return ops.LargestSize(n.Shape) > 1<<12 }) {
 		return g
 	}
 	inputs := tensors{}
@@ -102,7 +109,7 @@ func FuzzImport(f *testing.F) {
 			t.Errorf("%v was read with %d bytes", value, len(value.Data))
 		}
 		_ = graph.Catch(func() {
-			if size, ok := parseDim(string(data)); ok && len(size.String()) > maxFormula {
+			if size, ok := parseDim(string(data)); ok && len(size.String()) > ops.MaxFormula {
 				t.Errorf("%q was read as %v", data, size)
 			}
 		})
@@ -130,7 +137,7 @@ func (d damager) number() int64 {
 }
 
 func (d damager) numbers() []int64 {
-	return each(make([]int, d.IntN(5)), func(int) int64 { return d.number() })
+	return lists.Each(make([]int, d.IntN(5)), func(int) int64 { return d.number() })
 }
 
 func (d damager) dtype() tensor.DType {
@@ -141,7 +148,7 @@ func (d damager) tensor() *tensor.Tensor {
 	if values := d.numbers(); d.IntN(2) == 0 {
 		return must(tensor.Of(values, int64(len(values))))
 	}
-	return onnxtest.Random(d.Uint64(), d.dtype(), each(d.numbers(), func(n int64) int64 { return n & 3 })...)
+	return onnxtest.Random(d.Uint64(), d.dtype(), lists.Each(d.numbers(), func(n int64) int64 { return n & 3 })...)
 }
 
 func (d damager) damageSome(m *onnxpb.Model) {
@@ -158,7 +165,7 @@ func (d damager) damage(m *onnxpb.Model) {
 		donor.Op(oneOf(d, slices.Sorted(maps.Keys(operators))...))
 		node.OpType, node.Domain, node.Attribute = donor.Proto.Graph.Node[0].OpType, donor.Proto.Graph.Node[0].Domain, nil
 	case 1, 2:
-		name := oneOf(d, append(strings.Fields(operators[operatorName(node)].attributes), "consumed_inputs")...)
+		name := oneOf(d, append(slices.Clone(operators[onnxpb.OperatorName(node)]), "consumed_inputs")...)
 		text := oneOf(d, "", "cubic", "SAME_UPPER", "reflect", "not_larger", "tf_crop_and_resize", "...i,i->", "ij,jk")
 		donor.Op("", attrs{name: oneOf[any](d, d.number(), d.number(), d.numbers(), d.numbers(), d.NormFloat64(), text, d.tensor())})
 		node.Attribute = append(node.Attribute, donor.Proto.Graph.Node[0].Attribute...)
@@ -169,14 +176,14 @@ func (d damager) damage(m *onnxpb.Model) {
 			node.Input = append(node.Input[:d.IntN(len(node.Input)+1)], oneOf(d, name, name, "", "x"))
 		}
 	case 4:
-		donor.Input(m.Graph.Input[0].GetName(), d.dtype(), each(d.numbers(), func(n int64) any { return oneOf[any](d, n, n, "n") })...)
+		donor.Input(m.Graph.Input[0].GetName(), d.dtype(), lists.Each(d.numbers(), func(n int64) any { return oneOf[any](d, n, n, "n") })...)
 		m.Graph.Input = donor.Proto.Graph.Input
 	case 5:
-		if axes := axesOf(m.Graph.Input[0]); len(axes) > 0 {
+		if axes := onnxpb.AxesOf(m.Graph.Input[0]); len(axes) > 0 {
 			donor.Input("", f32, oneOf[any](d, "n", d.number()))
-			axes[d.IntN(len(axes))] = axesOf(donor.Proto.Graph.Input[0])[0]
+			axes[d.IntN(len(axes))] = onnxpb.AxesOf(donor.Proto.Graph.Input[0])[0]
 		}
 	default:
-		m.OpsetImport[0].Version = new(d.Int64N(newestOpset + 1))
+		m.OpsetImport[0].Version = new(d.Int64N(ops.NewestOpset + 1))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/lists"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxtest"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
@@ -60,7 +61,7 @@ func expect(t *testing.T, g *graph.Graph, inputs tensors, want *tensor.Tensor) {
 	}
 	got := outputs["y"]
 	if d, err := tensor.Compare(got, want, tolerances[want.DType]); err != nil || !d.OK {
-		t.Errorf("got %v %v, want %v %v", got, each(graph.Axes(0, got.Len()), got.Float), want, each(graph.Axes(0, want.Len()), want.Float))
+		t.Errorf("got %v %v, want %v %v", got, lists.Each(graph.Axes(0, got.Len()), got.Float), want, lists.Each(graph.Axes(0, want.Len()), want.Float))
 	}
 }
 

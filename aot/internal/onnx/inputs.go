@@ -7,6 +7,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
+	"github.com/aotpack/aotpack/aot/internal/ops"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
@@ -29,13 +30,13 @@ func (im *importer) declareInputs(top *scope, declared []*onnxpb.Value, options 
 		graph.Failf("the model has more than the limit of %d inputs", maxVariadic)
 	}
 	for _, name := range slices.Sorted(maps.Keys(options.Consts)) {
-		if !slices.Contains(valueNames(inputs), name) {
-			graph.Failf("--const %s: the model has no such input; it has %q", name, valueNames(plain))
+		if !slices.Contains(onnxpb.ValueNames(inputs), name) {
+			graph.Failf("--const %s: the model has no such input; it has %q", name, onnxpb.ValueNames(plain))
 		}
 	}
 
 	for position, input := range inputs {
-		name := needText(input.GetName())
+		name := ops.NeedText(input.GetName())
 		within(fmt.Sprintf("input %q", name), func() {
 			dtype := inputType(input.GetType())
 			if value := options.Consts[name]; value != nil {
@@ -56,8 +57,8 @@ func (im *importer) declareInputs(top *scope, declared []*onnxpb.Value, options 
 	}
 
 	for _, name := range slices.Sorted(maps.Keys(options.Shapes)) {
-		if !slices.Contains(valueNames(open), name) {
-			graph.Failf("a shape is given for %q, but the model's inputs are %q", name, valueNames(open))
+		if !slices.Contains(onnxpb.ValueNames(open), name) {
+			graph.Failf("a shape is given for %q, but the model's inputs are %q", name, onnxpb.ValueNames(open))
 		}
 	}
 	checkDimNames(inputs, options.Dims)
@@ -66,7 +67,7 @@ func (im *importer) declareInputs(top *scope, declared []*onnxpb.Value, options 
 	im.Origins = nil
 	for i, input := range open {
 		within(fmt.Sprintf("input %q", input.GetName()), func() {
-			checkShape(shapes[i])
+			ops.CheckShape(shapes[i])
 			for axis, size := range shapes[i] {
 				im.Require(size, "axis %d of input %q has size %v, which must not be negative", axis, input.GetName(), size)
 			}
@@ -87,7 +88,7 @@ func inputType(t *onnxpb.Type) tensor.DType {
 	case t.GetSparseTensorType() != nil:
 		graph.Failf("sparse tensors are not supported")
 	}
-	return portType(must(elementType(int64(t.GetTensorType().GetElemType()))))
+	return portType(must(ops.ElementType(int64(t.GetTensorType().GetElemType()))))
 }
 
 func portType(dtype tensor.DType) tensor.DType {
@@ -107,12 +108,12 @@ func checkFixed(value *tensor.Tensor, dtype tensor.DType, input *onnxpb.Value) {
 	if input.Type.TensorType.Shape == nil {
 		return
 	}
-	axes := axesOf(input)
+	axes := onnxpb.AxesOf(input)
 	if len(axes) != len(value.Shape) {
 		graph.Failf("--const gives %v, but it must have rank %d", value, len(axes))
 	}
 	for axis, dim := range axes {
-		if size, ok := fixedSize(dim); ok && size != value.Shape[axis] {
+		if size, ok := onnxpb.FixedSize(dim); ok && size != value.Shape[axis] {
 			graph.Failf("--const gives %v, but axis %d must have size %d", value, axis, size)
 		}
 	}
@@ -121,33 +122,12 @@ func checkFixed(value *tensor.Tensor, dtype tensor.DType, input *onnxpb.Value) {
 // checkGiven checks a shape that the caller gives against the rank and sizes that the file fixes.
 func (im *importer) checkGiven(shape graph.Shape, input *onnxpb.Value) {
 	im.Origins = nil
-	if input.Type.TensorType.Shape != nil && len(axesOf(input)) != len(shape) {
-		graph.Failf("it has rank %d, so its shape cannot be %v", len(axesOf(input)), shape)
+	if input.Type.TensorType.Shape != nil && len(onnxpb.AxesOf(input)) != len(shape) {
+		graph.Failf("it has rank %d, so its shape cannot be %v", len(onnxpb.AxesOf(input)), shape)
 	}
-	for axis, dim := range axesOf(input) {
-		if size, ok := fixedSize(dim); ok {
+	for axis, dim := range onnxpb.AxesOf(input) {
+		if size, ok := onnxpb.FixedSize(dim); ok {
 			im.RequireEqual(shape[axis], sym.Const(size), "%v must be %d, the size of axis %d of input %q", shape[axis], size, axis, input.GetName())
 		}
 	}
-}
-
-func axesOf(v *onnxpb.Value) []*onnxpb.Dimension {
-	return v.GetType().GetTensorType().GetShape().GetDim()
-}
-
-// fixedSize returns the size of an axis that has one. Some converters write -1 for "any".
-func fixedSize(dim *onnxpb.Dimension) (int64, bool) {
-	return dim.GetDimValue(), dim.DimValue != nil && dim.GetDimValue() >= 0
-}
-
-func valueNames(values []*onnxpb.Value) []string {
-	return each(values, (*onnxpb.Value).GetName)
-}
-
-func each[From, To any](list []From, f func(From) To) []To {
-	result := make([]To, len(list))
-	for i, v := range list {
-		result[i] = f(v)
-	}
-	return result
 }

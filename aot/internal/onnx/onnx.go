@@ -1,16 +1,13 @@
-// Package onnx reads an ONNX model into a graph.
-//
-// Each operator is a short function onto the graph's primitives, listed in operators.go. Nothing
-// is folded: arithmetic on weights stays in the graph, and only the values that decide a shape or
-// an attribute are worked out, by symbolic.go.
+// Package onnx reads an ONNX model into a graph. It decodes files, scopes, functions and
+// dimensions, and leaves the operators to package ops.
 package onnx
 
 import (
 	"fmt"
-	"unicode/utf8"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
+	"github.com/aotpack/aotpack/aot/internal/ops"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
@@ -24,10 +21,18 @@ type Options struct {
 	// Consts fixes inputs, by name.
 	Consts map[string]*tensor.Tensor
 	// Custom defines operators, keyed "domain::Name" or, in the standard domain, "Name". They
-	// outrank the table and the model's own functions.
+	// outrank package ops and the model's own functions.
 	Custom map[string]Custom
-	// Outline, if not nil, is filled in with what refitting needs to know of the model.
-	Outline *Outline
+	// Outline, if not nil, learns what refitting needs to know of the model.
+	Outline Outline
+}
+
+// An Outline follows an import.
+type Outline interface {
+	// Record is given the file first, and may change its model to one that means the same.
+	Record(f *File, consts map[string]*tensor.Tensor)
+	// Bake is told of each constant node whose value has decided a shape or an attribute.
+	Bake(*graph.Node)
 }
 
 // A Dim is the range of a dimension, both ends included.
@@ -36,45 +41,45 @@ type Dim struct{ Min, Typical, Max int64 }
 // Import reads the model at path. The graph's constants may point into mapped files, so they and
 // whatever shares their memory are valid only until its Release is called.
 func Import(path string, options Options) (*graph.Graph, error) {
-	model, files, err := readModel(path)
+	f, err := Read(path)
 	if err != nil {
 		return nil, err
 	}
-	g, err := importModel(model, files, options)
-	if err != nil {
-		files.release()
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return g, nil
+	return f.Import(options)
 }
 
-func importModel(model *onnxpb.Model, files *dataFiles, options Options) (*graph.Graph, error) {
-	options.Outline.record(model, files, options.Consts)
+// Import makes the file's graph, and hands it the file to release. A failure releases the file.
+func (f *File) Import(options Options) (*graph.Graph, error) {
+	var bake func(*graph.Node)
+	if options.Outline != nil {
+		options.Outline.Record(f, options.Consts)
+		bake = options.Outline.Bake
+	}
 	im := &importer{
-		Builder:   graph.NewBuilder(&graph.Graph{Release: files.release}),
-		operators: operators,
+		Builder:   ops.NewBuilder(&graph.Graph{Release: f.Release}, bake),
 		custom:    options.Custom,
-		functions: functionsOf(model),
-		files:     files,
-		symbolic:  newSymbolic(options.Outline),
+		functions: onnxpb.FunctionsOf(f.Model),
+		file:      f,
 		census:    census{seen: map[*onnxpb.Node]bool{}, unsupported: map[string]*sighting{}},
 	}
-	return im.Graph, graph.Catch(func() { im.model(model, options) })
+	if err := graph.Catch(func() { im.model(f.Model, options) }); err != nil {
+		f.Release()
+		return nil, fmt.Errorf("%s: %w", f.Path, err)
+	}
+	return im.Graph, nil
 }
 
 // An importer's methods fail by graph.Failf.
 type importer struct {
-	*graph.Builder
-	operators map[string]operator // a field, since If refers back to the table
+	*ops.Builder
 	custom    map[string]Custom
-	functions map[functionID]*onnxpb.Function
-	files     *dataFiles
-	symbolic  *symbolic
+	functions map[onnxpb.FunctionID]*onnxpb.Function
+	file      *File
 	census    census
 }
 
 func (im *importer) model(model *onnxpb.Model, options Options) {
-	top := im.newScope(model.Graph.Node, opsetsOf(model.OpsetImport))
+	top := im.newScope(model.Graph.Node, onnxpb.OpsetsOf(model.OpsetImport))
 	top.addInitializers(model.Graph)
 	top.survey()
 	if len(model.Graph.Output) > maxVariadic {
@@ -95,39 +100,20 @@ func (im *importer) model(model *onnxpb.Model, options Options) {
 		seen[name] = true
 		n := top.lookup(name)
 		im.Origins = n.Origins
-		n = im.use(n)
+		n = im.Use(n)
 		portType(n.DType)
 		if declared := output.GetType().GetTensorType().GetElemType(); declared != 0 && int32(n.DType) != declared {
-			graph.Failf("output %q is declared as %s but is computed as %v", name, typeName(int64(declared)), n.DType)
+			graph.Failf("output %q is declared as %s but is computed as %v", name, ops.TypeName(int64(declared)), n.DType)
 		}
-		im.Graph.Outputs = append(im.Graph.Outputs, graph.Port{Name: needText(name), Position: position, Node: n})
+		im.Graph.Outputs = append(im.Graph.Outputs, graph.Port{Name: ops.NeedText(name), Position: position, Node: n})
 	}
 }
 
 // from makes source the origin of the nodes made next.
 func (im *importer) from(source graph.Source) {
-	needText(source.Name)
+	ops.NeedText(source.Name)
 	im.Origins = []int{len(im.Graph.Sources)}
 	im.Graph.Sources = append(im.Graph.Sources, source)
-}
-
-// needText checks a name that the manifest will hold.
-func needText(name string) string {
-	if !utf8.ValidString(name) {
-		graph.Failf("%q is not UTF-8, as ONNX's text must be; the file may be damaged", name)
-	}
-	return name
-}
-
-// use gives each reader of stored data a node of its own, so that a plan does not depend on which
-// equal tensors an exporter merged.
-func (im *importer) use(n *graph.Node) *graph.Node {
-	if n == nil || !graph.Is[graph.Constant](n) {
-		return n
-	}
-	constant := n.Op.(graph.Constant)
-	data := *constant.Data
-	return im.Constant(constant.Name, &data)
 }
 
 // within prefixes f's failure with the place where it happened.

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/lists"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxtest"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
@@ -23,7 +24,7 @@ type example struct {
 
 func (e example) model() *model {
 	m := onnxtest.New(e.opset)
-	args := []any{m.Input("x", e.x.DType, each(e.x.Shape, func(n int64) any { return n })...)}
+	args := []any{m.Input("x", e.x.DType, lists.Each(e.x.Shape, func(n int64) any { return n })...)}
 	for i, t := range e.more {
 		if args = append(args, ""); t != nil {
 			args[i+1] = m.Weight(string(rune('a'+i)), t)
@@ -214,5 +215,15 @@ func TestTensorScatterIsDistinctAndChecked(t *testing.T) {
 		if _, err := run(t, g, tensors{"cache": counting(1, 4, 1), "update": counting(1, 2, 1), "at": list(3)}); (err != nil) != fault {
 			t.Errorf("%s: writing past the end gives the error %v", mode, err)
 		}
+	}
+}
+
+func TestAttributesOfTheOldestFilesHaveNoKind(t *testing.T) {
+	for _, e := range examples {
+		m := e.model()
+		for _, a := range m.Proto.Graph.Node[0].Attribute {
+			a.Type = nil
+		}
+		expect(t, mustImport(t, m.Save(t), Options{}), tensors{"x": e.x}, e.want)
 	}
 }

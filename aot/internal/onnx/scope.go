@@ -1,13 +1,14 @@
 package onnx
 
 import (
-	"cmp"
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/lists"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
+	"github.com/aotpack/aotpack/aot/internal/ops"
 )
 
 // A scope is the model's graph, a branch of an If, or one call of a function.
@@ -76,8 +77,8 @@ func (s *scope) optional(name string) *graph.Node {
 	case stored != nil:
 		within(fmt.Sprintf("initializer %q", name), func() {
 			s.im.from(graph.Source{Name: name, OpType: "Constant"})
-			s.values[name] = s.im.Constant(name, must(s.im.files.tensor(stored)))
-			checkShape(s.values[name].Shape)
+			s.values[name] = s.im.Constant(name, must(s.im.file.Tensor(stored)))
+			ops.CheckShape(s.values[name].Shape)
 		})
 	case producer != nil && s.started[producer]:
 		graph.Failf("the value %q depends on itself", name)
@@ -101,27 +102,20 @@ func (s *scope) runAll() {
 
 func (s *scope) run(node *onnxpb.Node) {
 	s.started[node] = true
-	inputs := each(node.Input, s.optional)
-	source := graph.Source{Name: s.prefix + nodeName(node), OpType: node.GetOpType()}
+	inputs := lists.Each(node.Input, s.optional)
+	source := graph.Source{Name: s.prefix + onnxpb.NodeName(node), OpType: node.GetOpType()}
 	s.im.from(source)
 	within(source.String(), func() {
 		c := &call{importer: s.im, scope: s, node: node, name: source.Name, inputs: inputs, attributes: s.attributesOf(node)}
-		c.outputs = make([]*graph.Node, max(len(node.Output), 1))
-		if function := s.im.functionFor(node); function != nil {
-			c.inline(function)
-		} else if custom := s.im.custom[operatorName(node)]; custom != nil {
-			c.applyCustom(custom)
-		} else {
-			c.apply(s.im.operators[operatorName(node)])
-		}
+		outputs := c.outputs()
 		for i, name := range node.Output {
 			if name == "" {
 				continue
 			}
-			if c.outputs[i] == nil {
+			if i >= len(outputs) || outputs[i] == nil {
 				graph.Failf("output %d (%q) is not supported", i, name)
 			}
-			s.define(name, c.outputs[i])
+			s.define(name, outputs[i])
 		}
 	})
 	if s.im.Len() > maxPrimitives {
@@ -143,35 +137,4 @@ func (s *scope) attributesOf(node *onnxpb.Node) map[string]*onnxpb.Attribute {
 		}
 	}
 	return attributes
-}
-
-// nodeName names a node that has no name after its first output.
-func nodeName(node *onnxpb.Node) string {
-	if len(node.Output) == 0 {
-		return cmp.Or(node.GetName(), node.GetOpType())
-	}
-	return cmp.Or(node.GetName(), node.Output[0], node.GetOpType())
-}
-
-func canonicalDomain(domain string) string {
-	if domain == "ai.onnx" {
-		return ""
-	}
-	return domain
-}
-
-// operatorName returns "Relu" for a standard operator and "domain::Name" for any other.
-func operatorName(node *onnxpb.Node) string {
-	if domain := canonicalDomain(node.GetDomain()); domain != "" {
-		return domain + "::" + node.GetOpType()
-	}
-	return node.GetOpType()
-}
-
-func opsetsOf(imports []*onnxpb.Opset) map[string]int64 {
-	opsets := map[string]int64{}
-	for _, opset := range imports {
-		opsets[canonicalDomain(opset.GetDomain())] = opset.GetVersion()
-	}
-	return opsets
 }

@@ -67,15 +67,15 @@ func (im *importer) count(nodes []*onnxpb.Node, depth, prefixBytes int) {
 	}
 	c := &im.census
 	for _, node := range nodes {
-		nameBytes := prefixBytes + len(nodeName(node))
+		nameBytes := prefixBytes + len(onnxpb.NodeName(node))
 		c.add(node, nameBytes)
-		name := operatorName(node)
+		name := onnxpb.OperatorName(node)
 		if f := im.functionFor(node); f != nil {
 			spend(&c.operands, len(f.Input)+len(f.Output)+len(f.AttributeProto)+len(f.OpsetImport), maxOperands, operandsText)
 			im.count(f.Node, depth+1, nameBytes+1)
 		} else if !im.knows(name) {
 			if c.unsupported[name] == nil {
-				c.unsupported[name] = &sighting{example: nodeName(node)}
+				c.unsupported[name] = &sighting{example: onnxpb.NodeName(node)}
 			}
 			c.unsupported[name].count++
 		}
@@ -84,7 +84,7 @@ func (im *importer) count(nodes []*onnxpb.Node, depth, prefixBytes int) {
 
 func (c *census) add(node *onnxpb.Node, nameBytes int) {
 	if len(node.Input) > maxVariadic || len(node.Output) > maxVariadic {
-		graph.Failf("node %q has more than the limit of %d inputs or outputs", nodeName(node), maxVariadic)
+		graph.Failf("node %q has more than the limit of %d inputs or outputs", onnxpb.NodeName(node), maxVariadic)
 	}
 	spend(&c.nodes, 1, maxNodes, "nodes")
 	spend(&c.operands, len(node.Input)+len(node.Output), maxOperands, operandsText)

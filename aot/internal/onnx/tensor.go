@@ -1,17 +1,16 @@
 package onnx
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
 	"os"
-	"strconv"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
+	"github.com/aotpack/aotpack/aot/internal/ops"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
@@ -37,41 +36,18 @@ func parseTensorFile(data []byte) (name string, t *tensor.Tensor, err error) {
 	if proto.Unmarshal(data, &stored) != nil || stored.DataType == nil {
 		return "", nil, errors.New("is not an ONNX tensor")
 	}
-	if isExternal(&stored) {
+	if onnxpb.IsExternal(&stored) {
 		return "", nil, errors.New("keeps its data in another file, which only a model's tensors may do")
 	}
-	if t, err = decodeTensor(&stored); err != nil {
+	if t, err = DecodeTensor(&stored); err != nil {
 		return "", nil, fmt.Errorf("is not a usable tensor: %w", err)
 	}
 	return stored.GetName(), t, nil
 }
 
-func isExternal(stored *onnxpb.Tensor) bool { return stored.GetDataLocation() == 1 }
-
-var refusedTypes = map[int64]string{
-	0: "undefined", 8: "string", 14: "complex64", 15: "complex128",
-	18: "float8e4m3fnuz", 19: "float8e5m2", 20: "float8e5m2fnuz",
-	21: "uint4", 22: "int4", 23: "float4e2m1", 24: "float8e8m0", 25: "uint2", 26: "int2",
-}
-
-// elementType translates ONNX's number for a type.
-func elementType(code int64) (tensor.DType, error) {
-	if dtype := tensor.DType(code); int64(dtype) == code && dtype.Valid() {
-		return dtype, nil
-	}
-	return 0, fmt.Errorf("element type %s is not supported", typeName(code))
-}
-
-func typeName(code int64) string {
-	if dtype := tensor.DType(code); int64(dtype) == code && dtype.Valid() {
-		return dtype.String()
-	}
-	return cmp.Or(refusedTypes[code], strconv.FormatInt(code, 10))
-}
-
-// decodeTensor converts a tensor whose data is inside it. Raw data is shared, not copied.
-func decodeTensor(stored *onnxpb.Tensor) (*tensor.Tensor, error) {
-	dtype, err := elementType(int64(stored.GetDataType()))
+// DecodeTensor converts a tensor whose data is inside it. Raw data is shared, not copied.
+func DecodeTensor(stored *onnxpb.Tensor) (*tensor.Tensor, error) {
+	dtype, err := ops.ElementType(int64(stored.GetDataType()))
 	if err != nil {
 		return nil, err
 	}

@@ -99,7 +99,7 @@ func (f *fixture) open(text string, hasN bool) error {
 	if hasN {
 		options.Dims = map[string]onnx.Dim{"n": {Min: 1, Typical: 100, Max: 1000}}
 	}
-	f.graph, err = onnx.Import(f.write("model.onnx", model), options)
+	f.graph, err = onnx.NewFile(model, "program").Import(options)
 	return err
 }
 

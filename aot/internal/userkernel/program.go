@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
 )
@@ -21,8 +19,8 @@ type Program struct {
 	Outputs []string `toml:"outputs"`
 }
 
-// ONNX returns the program as an ONNX file, so that it meets the same importer as any model.
-func (p *Project) ONNX() ([]byte, error) {
+// ONNX returns the program as an ONNX model, so that it meets the same importer as any model.
+func (p *Project) ONNX() (*onnxpb.Model, error) {
 	if p.Program == nil {
 		return nil, errors.New("there is no [program] table")
 	}
@@ -42,7 +40,7 @@ func (p *Project) ONNX() ([]byte, error) {
 	for _, name := range p.Program.Outputs {
 		g.Output = append(g.Output, &onnxpb.Value{Name: &name})
 	}
-	return proto.Marshal(&onnxpb.Model{IrVersion: new(int64(irVersion)), OpsetImport: []*onnxpb.Opset{{Version: new(int64(opset))}}, Graph: g})
+	return &onnxpb.Model{IrVersion: new(int64(irVersion)), OpsetImport: []*onnxpb.Opset{{Version: new(int64(opset))}}, Graph: g}, nil
 }
 
 func inputValue(p pattern) *onnxpb.Value {
