@@ -2,63 +2,31 @@ package onnx
 
 import (
 	"go/ast"
-	"go/parser"
-	"go/token"
-	"strconv"
 	"strings"
 
+	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/ops"
+	"github.com/aotpack/aotpack/aot/internal/pyexpr"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
-// parseDim reads a dim_param such as "(seq - 3)//2 + 1" as a formula over placeholders. PyTorch
-// writes these in Python's syntax, which is Go's but for the division.
-func parseDim(text string) (sym.Expr, bool) {
+// parseDim reads a dim_param such as "(seq - 3)//2 + 1" as a formula over placeholders. A lone
+// slash is no division of integers, so it makes the text a mere name.
+func parseDim(text string) (size sym.Expr, ok bool) {
 	const maxText = 128
 	if len(text) > maxText || strings.Count(text, "/") != 2*strings.Count(text, "//") {
-		return sym.Expr{}, false
+		return size, false
 	}
-	tree, err := parser.ParseExpr(strings.ReplaceAll(text, "//", "/ "))
-	if err != nil {
-		return sym.Expr{}, false
-	}
-	return dimFormula(tree)
+	env := pyexpr.Env{LookUp: func(name string) any { return placeholder(name) }, Call: dimFunction}
+	_ = graph.Catch(func() { size, ok = env.Eval(pyexpr.Parse(text)).(sym.Expr) })
+	return size, ok && len(size.String()) <= ops.MaxFormula
 }
 
-var dimOperators = map[string]sym.Op{
-	"+": sym.OpAdd, "-": sym.OpSub, "*": sym.OpMul, "/": sym.OpDiv, "%": sym.OpMod,
-	"min": sym.OpMin, "max": sym.OpMax, "mod": sym.OpMod,
-}
-
-func dimFormula(tree ast.Expr) (sym.Expr, bool) {
-	switch e := tree.(type) {
-	case *ast.Ident:
-		return placeholder(e.Name), true
-	case *ast.BasicLit:
-		v, err := strconv.ParseInt(e.Value, 10, 32)
-		return sym.Const(v), err == nil
-	case *ast.ParenExpr:
-		return dimFormula(e.X)
-	case *ast.UnaryExpr:
-		x, ok := dimFormula(e.X)
-		return x.Scale(-1), ok && e.Op == token.SUB
-	case *ast.BinaryExpr:
-		return dimOperation(e.Op.String(), e.X, e.Y)
-	case *ast.CallExpr:
-		if name, ok := e.Fun.(*ast.Ident); ok && len(e.Args) == 2 {
-			return dimOperation(strings.ToLower(name.Name), e.Args[0], e.Args[1])
-		}
+// dimFunction applies one of SymPy's functions, as PyTorch writes them.
+func dimFunction(name string, args []any, _ ast.Expr) any {
+	op, known := map[string]sym.Op{"min": sym.OpMin, "max": sym.OpMax, "mod": sym.OpMod}[strings.ToLower(name)]
+	if !known || len(args) != 2 {
+		graph.Failf("%s is not a function of two sizes", name)
 	}
-	return sym.Expr{}, false
-}
-
-func dimOperation(name string, left, right ast.Expr) (sym.Expr, bool) {
-	op, known := dimOperators[name]
-	x, xOK := dimFormula(left)
-	y, yOK := dimFormula(right)
-	if !known || !xOK || !yOK {
-		return sym.Expr{}, false
-	}
-	result := sym.Apply(op, x, y)
-	return result, len(result.String()) <= ops.MaxFormula
+	return sym.Apply(op, pyexpr.As[sym.Expr](args[0], name, "given integers"), pyexpr.As[sym.Expr](args[1], name, "given integers"))
 }

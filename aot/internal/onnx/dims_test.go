@@ -37,6 +37,7 @@ func TestInputShapes(t *testing.T) {
 		{"formula", [][]any{{"seq + past"}, {"past", "seq"}}, ranges{"past": some, "seq": some}, "[[past + seq] [past seq]]", "[{past 1 0 1 0} {seq 1 1 1 0}]"},
 		{"division", [][]any{{"n", "(((n - 3)//2)) + 2"}}, ranges{"n": {3, 3, 9}}, "[[n (n + 1) / 2]]", "[{n 0 0 1 0}]"},
 		{"only scaled", [][]any{{"2*n + 1"}}, ranges{"n": some}, "[[n * 2 + 1]]", "[{n 0 0 2 1}]"},
+		{"functions", [][]any{{"n", "Max(1, Mod(n, 2))*2"}}, ranges{"n": some}, "[[n 2]]", "[{n 0 0 1 0}]"},
 		{"not solvable", [][]any{{"batch-size"}}, ranges{"batch-size": some}, "[[batch-size]]", "[{batch-size 0 0 1 0}]"},
 		{"overridden formula", [][]any{{"n", "n + 1"}}, ranges{"n": some, "a:1": some}, "[[n a:1]]", "[{n 0 0 1 0} {a:1 0 1 1 0}]"},
 	} {
@@ -238,5 +239,13 @@ func TestSignature(t *testing.T) {
 	want := [][]Port{{{"a", f32, []Axis{{-1, "n + 1"}, {0, ""}, {-1, ""}}}, {"b", f32, []Axis{}}}, {{Name: "y"}}}
 	if got := [][]Port{inputs, outputs}; err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, %v, want %v", got, err, want)
+	}
+}
+
+func TestLabelsThatAreNoFormula(t *testing.T) {
+	for _, label := range []string{"n*1.5", "n/2", "n//0", "n**2", "f(n)", "Max(n)", "Min(n, 0.5)", "n[0]", `"n"`, "a.b", "two words"} {
+		if size, ok := parseDim(label); ok {
+			t.Errorf("%s was read as %v", label, size)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/pyexpr"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
@@ -104,7 +105,7 @@ func (s *Site) descriptor(b *graph.Builder, name string, table map[string]any) a
 	if s.language == tritonSource && table["swizzle"] != nil {
 		graph.Failf("Triton chooses a descriptor's swizzle")
 	}
-	t := as[*operand](s.scope.value(table["descriptor"]), table["descriptor"], "a tensor")
+	t := pyexpr.As[*operand](s.scope.value(table["descriptor"]), table["descriptor"], "a tensor")
 	d := &descriptor{shape: t.shape, block: table["block"], swizzle: table["swizzle"]}
 	if table["shape"] != nil {
 		d.shape = s.scope.integers(table["shape"])
@@ -141,7 +142,7 @@ func (d *descriptor) blockSizes(s scope) []uint32 {
 func knownSizes(list []sym.Expr, what string) []uint32 {
 	sizes := make([]uint32, len(list))
 	for i, e := range list {
-		n := known(e, what)
+		n := pyexpr.Known(e, what)
 		if n < 1 || n > math.MaxInt32 {
 			graph.Failf("%s cannot have the size %d", what, n)
 		}

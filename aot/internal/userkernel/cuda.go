@@ -15,6 +15,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/nvrtc"
+	"github.com/aotpack/aotpack/aot/internal/pyexpr"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/embed"
 )
@@ -69,7 +70,7 @@ func (s *Site) buildCUDA(ctx context.Context, arch embed.Arch, c config, symbol 
 	for _, arg := range s.args {
 		switch {
 		case arg.descriptor != nil:
-			swizzle := known(names.integer(cmp.Or[any](arg.descriptor.swizzle, int64(0))), "swizzle")
+			swizzle := pyexpr.Known(names.integer(cmp.Or[any](arg.descriptor.swizzle, int64(0))), "swizzle")
 			l.Args = append(l.Args, s.mapArg(arg, arg.descriptor.blockSizes(names), uint32(swizzle)))
 		case arg.tensor != nil:
 			l.Args = append(l.Args, s.pointerArg(arg.tensor))
@@ -138,7 +139,7 @@ func (s *Site) compileCUDA(ctx context.Context, arch embed.Arch, c config, symbo
 func macro(name string, value any) string {
 	switch v := value.(type) {
 	case sym.Expr:
-		return strconv.FormatInt(known(v, name), 10)
+		return strconv.FormatInt(pyexpr.Known(v, name), 10)
 	case float64:
 		return strconv.FormatFloat(v, 'e', -1, 64)
 	case bool, string:

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/pyexpr"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
@@ -25,10 +26,10 @@ func call(name string, args []any, e ast.Expr) any {
 		graph.Failf("%s has %d arguments, but takes %d", types.ExprString(e), len(args), arity)
 	}
 	what := "an argument of " + types.ExprString(e)
-	integer := func(i int) sym.Expr { return as[sym.Expr](args[i], what, "an integer") }
+	integer := func(i int) sym.Expr { return pyexpr.As[sym.Expr](args[i], what, "an integer") }
 	switch name {
 	case "cdiv":
-		checkDivisor(integer(1), e)
+		pyexpr.CheckDivisor(integer(1), e)
 		return integer(0).Add(integer(1)).Offset(-1).Div(integer(1))
 	case "min":
 		return sym.Min(integer(0), integer(1))
@@ -38,11 +39,11 @@ func call(name string, args []any, e ast.Expr) any {
 		_, highest := integer(0).Bounds()
 		return sym.Const(1 << int(math.Ceil(math.Log2(float64(max(highest, 1))))))
 	case "sqrt":
-		return math.Sqrt(toFloat(args[0], e))
+		return math.Sqrt(pyexpr.Float(args[0], e))
 	case "numel":
-		return sym.Product(as[*operand](args[0], what, "a tensor").shape...)
+		return sym.Product(pyexpr.As[*operand](args[0], what, "a tensor").shape...)
 	case "size", "stride":
-		t, axis := as[*operand](args[0], what, "a tensor"), int(known(integer(1), what))
+		t, axis := pyexpr.As[*operand](args[0], what, "a tensor"), int(pyexpr.Known(integer(1), what))
 		if axis < -len(t.shape) || axis >= len(t.shape) {
 			graph.Failf("%s: %s has rank %d", types.ExprString(e), t.name, len(t.shape))
 		}
@@ -53,7 +54,7 @@ func call(name string, args []any, e ast.Expr) any {
 		return strides(t.shape)[axis]
 	}
 	if dtype.IsFloat() {
-		return typed{dtype, toFloat(args[0], e)}
+		return typed{dtype, pyexpr.Float(args[0], e)}
 	}
 	if flag, ok := args[0].(bool); ok {
 		return typed{dtype, boolValue(flag)}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/pyexpr"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
@@ -26,7 +27,7 @@ func parsePattern(text string) pattern {
 	if parts == nil {
 		graph.Failf("%q is not of the form NAME: TYPE[SIZE, ...]", text)
 	}
-	return pattern{name: parts[1], dtype: parts[2], shape: parseList(parts[3]), hasShape: parts[3] != ""}
+	return pattern{name: parts[1], dtype: parts[2], shape: pyexpr.ParseList(parts[3]), hasShape: parts[3] != ""}
 }
 
 // like returns the tensor that the pattern takes after, if any.
@@ -36,7 +37,7 @@ func (p pattern) like(s scope) *operand {
 		return nil
 	}
 	other = strings.Trim(other, " )")
-	return as[*operand](s.lookUp(other), other, "a tensor")
+	return pyexpr.As[*operand](s.lookUp(other), other, "a tensor")
 }
 
 func (p pattern) elementType(s scope) tensor.DType {
@@ -80,7 +81,7 @@ func (p pattern) sizes(s scope) graph.Shape {
 	}
 	shape := make(graph.Shape, len(p.shape))
 	for axis, size := range p.shape {
-		shape[axis] = as[sym.Expr](s.eval(size), types.ExprString(size), "an integer")
+		shape[axis] = pyexpr.As[sym.Expr](s.eval(size), types.ExprString(size), "an integer")
 	}
 	return shape
 }

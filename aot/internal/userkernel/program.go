@@ -10,6 +10,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
+	"github.com/aotpack/aotpack/aot/internal/pyexpr"
 )
 
 // A Program is the [program] table: a model that is only a list of calls.
@@ -105,6 +106,6 @@ func attribute(name string, value any) *onnxpb.Attribute {
 	case bool:
 		value = boolValue(v)
 	}
-	n := known(scope{name: value}.integer(name), name)
+	n := pyexpr.Known(scope{name: value}.integer(name), name)
 	return &onnxpb.Attribute{Name: &name, Type: onnxpb.Attribute_INT.Enum(), I: &n}
 }

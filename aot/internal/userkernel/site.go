@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/pyexpr"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
@@ -145,8 +146,10 @@ func (s *Site) checkNames(mutated int) {
 
 // require turns a comparison into guards.
 func (s *Site) require(b *graph.Builder, rule string) {
-	e := as[*ast.BinaryExpr](parse(rule), rule, "a comparison")
-	side := func(e ast.Expr) sym.Expr { return as[sym.Expr](s.scope.eval(e), "a side of "+rule, "an integer") }
+	e := pyexpr.As[*ast.BinaryExpr](pyexpr.Parse(rule), rule, "a comparison")
+	side := func(e ast.Expr) sym.Expr {
+		return pyexpr.As[sym.Expr](s.scope.eval(e), "a side of "+rule, "an integer")
+	}
 	x, y := side(e.X), side(e.Y)
 	slacks, ok := map[token.Token][]sym.Expr{
 		token.EQL: {x.Sub(y), y.Sub(x)},

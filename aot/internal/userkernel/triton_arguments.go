@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/pyexpr"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/internal/triton"
 	"github.com/aotpack/aotpack/aot/tensor"
@@ -46,7 +47,7 @@ func (s *Site) bindTritonArguments(b *graph.Builder) {
 		case p.Constant:
 			arg.value = untyped(arg.value)
 			if e, ok := arg.value.(sym.Expr); ok {
-				known(e, "the tl.constexpr "+p.Name)
+				pyexpr.Known(e, "the tl.constexpr "+p.Name)
 			}
 		default:
 			if number, ok := typeForTriton(arg.value, p); ok {
@@ -90,7 +91,7 @@ func typeForTriton(value any, p triton.Parameter) (typed, bool) {
 			graph.Failf("the parameter %s is annotated as %v, but is given %v", p.Name, dtype, number.dtype)
 		}
 		if number.dtype = dtype; isInteger && dtype.IsFloat() {
-			number.value = float64(known(e, "the floating-point value of "+p.Name))
+			number.value = float64(pyexpr.Known(e, "the floating-point value of "+p.Name))
 		}
 	}
 	return number, true
