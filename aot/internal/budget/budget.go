@@ -117,7 +117,7 @@ func isComputed(n *graph.Node) bool {
 // depth returns the number of products in each element of n.
 func depth(n *graph.Node, dims sym.Env) float64 {
 	switch n.Op.(type) {
-	case graph.MatMul:
+	case graph.MatMul, graph.Attention:
 		return elements(n.Args[0].Shape[n.Rank()-1:], dims)
 	case graph.Conv:
 		return elements(n.Args[1].Shape[1:], dims)

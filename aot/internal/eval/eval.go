@@ -190,7 +190,7 @@ func (e *evaluator) compute(n *graph.Node, args []*array) *array {
 		return bounded(args[0], op.Most.Eval(e.dims))
 	case graph.Sample:
 		return sample(args, shape)
-	case graph.MatMul:
+	case graph.MatMul, graph.Attention:
 		return matmul(n.DType, args[0], args[1], shape)
 	case graph.Conv:
 		return conv(op, sym.EvalAll(op.Pads, e.dims), n.DType, args[0], args[1], e.grid(n.Args[1].Shape).holds(op.Real), shape)

@@ -20,6 +20,8 @@ type Builder struct {
 
 	nodes map[string]*Node
 	ids   map[*Node]int
+	// replaced has, during a Rewrite, what has become of each old node.
+	replaced map[*Node]*Node
 }
 
 // NewBuilder returns a builder that adds its guards and effects to g.
@@ -149,6 +151,7 @@ func (b *Builder) RequireEqual(x, y sym.Expr, format string, args ...any) {
 func (g *Graph) Rewrite(rule func(b *Builder, old *Node, args []*Node) *Node) {
 	b := NewBuilder(g)
 	replaced := map[*Node]*Node{}
+	b.replaced = replaced
 	for _, old := range g.Nodes() {
 		args := make([]*Node, len(old.Args))
 		for i, arg := range old.Args {
@@ -180,7 +183,12 @@ func (b *Builder) Copy(old *Node, args []*Node) *Node {
 		}
 		return n
 	}
-	n := b.Node(old.Op, old.DType, old.Shape, args...)
+	op := old.Op
+	if a, ok := op.(Attention); ok && b.replaced != nil {
+		a.Product, a.Scores = b.replaced[a.Product], b.replaced[a.Scores]
+		op = a
+	}
+	n := b.Node(op, old.DType, old.Shape, args...)
 	n.Storage, n.Order = old.Storage, old.Order
 	return n
 }

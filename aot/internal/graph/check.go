@@ -16,9 +16,16 @@ func (g *Graph) Check() error {
 			return fmt.Errorf("%q belongs to no entry", port.Name)
 		}
 	}
-	for _, n := range g.Nodes() {
+	nodes := g.Nodes()
+	places := Places(nodes)
+	for _, n := range nodes {
 		if err := n.check(); err != nil {
 			return fmt.Errorf("%s: %w", describe(n.Op), err)
+		}
+		if attention, ok := n.Op.(Attention); ok {
+			if err := attention.check(n.Args[0], places); err != nil {
+				return fmt.Errorf("%s: %w", describe(n.Op), err)
+			}
 		}
 		if input, ok := n.Op.(Input); ok && (input.Index < 0 || input.Index >= len(g.Inputs) || g.Inputs[input.Index].Node != n) {
 			return fmt.Errorf("input %d is not the graph's", input.Index)
@@ -78,7 +85,7 @@ func (n *Node) checkTypes() error {
 		return nil
 	case Input, Constant, Weight, Splat, Iota:
 		least = 0
-	case Scatter, MatMul, Conv:
+	case Scatter, MatMul, Attention, Conv:
 		least = 2
 	}
 	if len(n.Args) < least {
@@ -112,8 +119,8 @@ func (n *Node) checkTypes() error {
 		return nil
 	case Sort:
 		want = n.Args[0].DType
-	case MatMul, Conv, Scan:
-		if Is[MatMul](n) && n.DType == tensor.Float32 && len(values) > 0 && values[0].DType == tensor.Float8E4M3 {
+	case MatMul, Attention, Conv, Scan:
+		if n.IsMatMul() && n.DType == tensor.Float32 && len(values) > 0 && values[0].DType == tensor.Float8E4M3 {
 			want = tensor.Float8E4M3
 		}
 		if n.DType == tensor.Bool {
@@ -167,7 +174,7 @@ func (n *Node) shapesFit() bool {
 		return len(n.Args) == 1+n.Args[0].Rank() && allHave(n.Args[1:], n.Shape)
 	case Scatter:
 		return len(n.Args) == 2+n.Rank() && allHave(n.Args[:1], n.Shape) && allHave(n.Args[2:], n.Args[1].Shape)
-	case MatMul:
+	case MatMul, Attention:
 		m, k := n.Rank()-2, n.Rank()-1
 		return isAxis(m) && allHave(n.Args[:1], With(n.Shape, k, n.Args[0].Shape[k])) && allHave(n.Args[1:], With(n.Shape, m, n.Args[0].Shape[k]))
 	case Conv:

@@ -5,7 +5,7 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-// An Op is a primitive with its attributes: one of the types in this file.
+// An Op is a primitive with its attributes: one of the types in this file, or in a file of its own.
 type Op interface{ primitive() }
 
 type (
@@ -146,4 +146,4 @@ func (n *Node) IsDepthwise() bool {
 }
 
 // IsContraction reports whether n is computed by a matrix-product template.
-func (n *Node) IsContraction() bool { return Is[MatMul](n) || (Is[Conv](n) && !n.IsDepthwise()) }
+func (n *Node) IsContraction() bool { return n.IsMatMul() || (Is[Conv](n) && !n.IsDepthwise()) }

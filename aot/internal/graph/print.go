@@ -18,6 +18,9 @@ func (g *Graph) String() string {
 		for _, arg := range n.Args {
 			fmt.Fprintf(&out, " %%%d", ids[arg])
 		}
+		if a, ok := n.Op.(Attention); ok {
+			fmt.Fprintf(&out, " with the scores %%%d of the product %%%d", ids[a.Scores], ids[a.Product])
+		}
 		if n.Storage != n.DType {
 			fmt.Fprintf(&out, " stored as %v", n.Storage)
 		}
@@ -44,6 +47,8 @@ func describe(op Op) string {
 	switch op := op.(type) {
 	case Constant:
 		return fmt.Sprintf("constant %q", op.Name)
+	case Attention:
+		return "attention"
 	case Map:
 		return string(op.Fn)
 	case View:

@@ -39,6 +39,8 @@ func (e *encoder) attribute(pointer any) *graphpb.Attribute {
 		a.Integers = convert[int64](*field)
 	case *[]graph.Shape:
 		a.Items = each(*field, func(shape graph.Shape) *graphpb.Attribute { return e.attribute(&shape) })
+	case **graph.Node:
+		a.Integers = []int64{int64(e.node(*field))}
 	case *graph.Scalar:
 		a.Integers = []int64{int64(field.DType), int64(field.Bits)}
 	case **tensor.Tensor:
@@ -76,6 +78,8 @@ func (d *decoder) attribute(a *graphpb.Attribute, pointer any) {
 		*field = convert[tensor.DType](a.Integers)
 	case *[]graph.Shape:
 		*field = each(a.Items, func(item *graphpb.Attribute) graph.Shape { return each(convert[uint32](item.Integers), d.expr) })
+	case **graph.Node: // It lies behind the arguments, which are made first.
+		*field = d.nodes[uint32(at(a.Integers, 0))]
 	case *graph.Scalar:
 		*field = graph.Scalar{DType: tensor.DType(at(a.Integers, 0)), Bits: uint64(at(a.Integers, 1))}
 	case **tensor.Tensor:

@@ -145,7 +145,8 @@ func (d *decoder) node(index uint32) *graph.Node {
 	if slices.ContainsFunc(stored.Args, func(arg uint32) bool { return arg >= index }) {
 		graph.Failf("node %d reads a later node", index)
 	}
-	op, args := d.primitive(stored), each(stored.Args, d.node)
+	args := each(stored.Args, d.node)
+	op := d.primitive(stored)
 	dtype, shape := tensor.DType(stored.Dtype), each(stored.Shape, d.expr)
 	d.builder.Origins = convert[int](stored.Origins)
 	for _, origin := range stored.Origins {

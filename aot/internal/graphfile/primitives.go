@@ -25,6 +25,9 @@ var primitives = []primitive{
 	define("bounded", func(op *graph.Bounded) fields { return fields{"most": &op.Most} }),
 	define("sample", func(*graph.Sample) fields { return nil }),
 	define("matmul", func(*graph.MatMul) fields { return nil }),
+	define("attention", func(op *graph.Attention) fields {
+		return fields{"product": &op.Product, "scores": &op.Scores, "zero_masked": &op.ZeroMasked}
+	}),
 	define("conv", func(op *graph.Conv) fields {
 		return fields{
 			"strides": &op.Strides, "dilations": &op.Dilations, "pads": &op.Pads,

@@ -1,14 +1,77 @@
 package lower
 
 import (
+	"slices"
+
+	"github.com/aotpack/aotpack/aot/internal/attention"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
+	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
-// attend adds the nest for the head whose final product is node.
-func (b *body) attend(node *graph.Node, h *head, buffer *loop.Buffer) {
-	rank, q, k := node.Rank(), h.product.Args[0], h.product.Args[1]
+// heads has each Attention that is one nest, with the nodes from its product to its softmax, none of
+// which gets a buffer. Any other is lowered as the product of its arguments.
+type heads map[*graph.Node][]*graph.Node
+
+func chooseHeads(g *graph.Graph, p policy.Policy) heads {
+	nodes := g.Nodes()
+	chosen, users, places := heads{}, graph.Users(nodes), graph.Places(nodes)
+	for _, n := range nodes {
+		op, ok := n.Op.(graph.Attention)
+		if !ok || !p.Enabled(policy.Attention) {
+			continue
+		}
+		inside := graph.Between(op.Product, n.Args[0], places)
+		isShared := func(m *graph.Node) bool {
+			return slices.ContainsFunc(users[m], func(user *graph.Node) bool { return user != n && !slices.Contains(inside, user) }) ||
+				slices.ContainsFunc(g.Outputs, func(port graph.Port) bool { return port.Node == m }) || m == n.Args[1]
+		}
+		subject := loop.Describe(g.Sources, graph.MergeOrigins(op.Product.Origins, n.Origins))
+		if slices.ContainsFunc(inside, isShared) {
+			p.Explainf(policy.Attention, "%s: not fused, since its scores are needed elsewhere", subject)
+		} else if need := unmetNeed(n, op, inside); need != "" {
+			p.Explainf(policy.Attention, "%s: not fused, which needs %s", subject, need)
+		} else {
+			p.Explainf(policy.Attention, "%s: one kernel, which stores no scores", subject)
+			chosen[n] = inside
+		}
+	}
+	return chosen
+}
+
+// unmetNeed says why there is no kernel for the attention n, and is empty if there is one.
+func unmetNeed(n *graph.Node, op graph.Attention, inside []*graph.Node) string {
+	switch {
+	case !hasRows(op.Queries(), 1) || !hasRows(op.Keys(), 2) || !hasRows(n.Args[1], 1) || n.Operands != op.Product.Operands:
+		return "contiguous 16-bit heads of a multiple of 8 up to 128"
+	case slices.ContainsFunc(inside, foldsChunks):
+		return "more queries for so many keys"
+	}
+	return ""
+}
+
+// foldsChunks reports whether n is the second step of a reduction that was split.
+func foldsChunks(n *graph.Node) bool {
+	return graph.Is[graph.Reduce](n) && graph.Is[graph.Reduce](n.Args[0])
+}
+
+// hasRows reports whether x is made of aligned vectors along its fromEnd-th axis from the end.
+func hasRows(x *graph.Node, fromEnd int) bool {
+	coords := graph.Coords(x.Shape)
+	feature, index := coords[x.Rank()-fromEnd], coords
+	if view, ok := x.Op.(graph.View); ok {
+		index = view.Index
+	}
+	address := x.Base().Address(index)
+	stride, _ := address.Stride(feature)
+	return x.DType.IsFloat() && x.Base().Storage.Size() == 2 && attention.FitsHead(feature.Extent()) &&
+		stride == sym.One && address.Sub(feature).MultipleOf(8) && !x.Base().Size().IsZero()
+}
+
+// attend adds the one nest of an attention.
+func (b *body) attend(node *graph.Node, op graph.Attention, buffer *loop.Buffer) {
+	rank, q, k := node.Rank(), op.Queries(), op.Keys()
 	batches := append([]sym.Expr{sym.One}, node.Shape[:rank-2]...)
 	batch, head := sym.Index("batch", sym.Product(batches[:len(batches)-1]...)), sym.Index("head", batches[len(batches)-1])
 	query, d := sym.Index("query", node.Shape[rank-2]), sym.Index("d", node.Shape[rank-1])
@@ -16,14 +79,14 @@ func (b *body) attend(node *graph.Node, h *head, buffer *loop.Buffer) {
 	at := func(n *graph.Node, row, col sym.Expr) []sym.Expr {
 		return append(sym.Unravel(loop.Position([]sym.Expr{batch, head}), n.Shape[:n.Rank()-2]), row, col)
 	}
-	for _, n := range h.inside {
+	for _, n := range b.heads[node] {
 		b.origins = graph.MergeOrigins(b.origins, n.Origins)
 	}
 	axes := []sym.Expr{batch, head, query, d}
-	b.add(loop.Nest{Kind: loop.Attention{Feature: feature, ZeroMasked: h.zeroMasked}, Axes: axes, Inner: key}, func(nest *loop.Nest) loop.Store {
-		b.product, b.score = h.product, b.Pool.Result(h.product.DType, loop.Position([]sym.Expr{batch, head, query, key}))
+	b.add(loop.Nest{Kind: loop.Attention{Feature: feature, ZeroMasked: op.ZeroMasked}, Axes: axes, Inner: key}, func(nest *loop.Nest) loop.Store {
+		b.product, b.score = op.Product, b.Pool.Result(op.Product.DType, loop.Position([]sym.Expr{batch, head, query, key}))
 		read := func(n *graph.Node, row, col sym.Expr) *loop.Value { return b.read(n, at(n, row, col), loop.Mask{}) }
-		nest.Operands = []*loop.Value{read(q, query, feature), read(k, feature, key), read(node.Args[1], key, d), read(h.scores, query, key)}
+		nest.Operands = []*loop.Value{read(q, query, feature), read(k, feature, key), read(node.Args[1], key, d), read(op.Scores, query, key)}
 		return b.store(node, buffer, node.Address(at(node, query, d)), b.Pool.Result(node.DType, loop.Position(axes)))
 	})
 }

@@ -25,7 +25,7 @@ const (
 // chooseStored returns the nodes that get a buffer. Any other is computed where it is read: either
 // no element of it is read twice, or computing it again costs no more than loading it would.
 // Fusion later removes the buffers that a single nest can do without.
-func chooseStored(g *graph.Graph, outputs []*graph.Node, heads map[*graph.Node]*head, p policy.Policy) map[*graph.Node]bool {
+func chooseStored(g *graph.Graph, outputs []*graph.Node, fused heads, p policy.Policy) map[*graph.Node]bool {
 	nodes := g.Nodes()
 	stored := alwaysStored(nodes, p)
 	uses := map[*graph.Node][]*use{}
@@ -37,8 +37,8 @@ func chooseStored(g *graph.Graph, outputs []*graph.Node, heads map[*graph.Node]*
 		}
 	}
 	cheap := findCheap(nodes, stored)
-	for _, h := range heads {
-		for _, n := range h.inside {
+	for _, inside := range fused {
+		for _, n := range inside {
 			stored[n], cheap[n] = false, true
 		}
 	}

@@ -17,7 +17,7 @@ type lowerer struct {
 	*loop.Program
 	buffers map[*graph.Node]*loop.Buffer
 	faults  map[loop.Fault]*loop.Fault
-	heads   map[*graph.Node]*head
+	heads   heads
 }
 
 // Lower returns a program for g, which has been through the passes, with one nest in each kernel.
@@ -26,7 +26,7 @@ func Lower(g *graph.Graph, p policy.Policy) *loop.Program {
 		Program: &loop.Program{Pool: loop.NewPool(), Sources: slices.Clone(g.Sources)},
 		buffers: map[*graph.Node]*loop.Buffer{},
 		faults:  map[loop.Fault]*loop.Fault{},
-		heads:   findAttention(g, p),
+		heads:   chooseHeads(g, p),
 	}
 	direct := directOutputs(g)
 	stored := chooseStored(g, direct, l.heads, p)

@@ -20,8 +20,10 @@ func (l *lowerer) define(n *graph.Node, buffer *loop.Buffer) {
 	case graph.Sort:
 		b.alongRows(n, loop.Sort{Descending: op.Descending}, op.Axis, buffer)
 	case graph.MatMul:
-		if h := l.heads[n]; h != nil {
-			b.attend(n, h, buffer)
+		b.matMul(n, buffer)
+	case graph.Attention:
+		if l.heads[n] != nil {
+			b.attend(n, op, buffer)
 		} else {
 			b.matMul(n, buffer)
 		}

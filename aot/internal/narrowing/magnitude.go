@@ -48,7 +48,7 @@ func (a *Analysis) magnitudes(given map[*graph.Node]float64) magnitudes {
 			} else if op.Fn != graph.Mul {
 				m = of[n.Args[0]]
 			}
-		case graph.MatMul:
+		case graph.MatMul, graph.Attention:
 			m = of.product(n, n.Args[0].Shape[n.Rank()-1].Typical())
 		case graph.Conv:
 			m = of.product(n, n.Args[1].TypicalSize()/max(n.Shape[1].Typical(), 1))

@@ -45,7 +45,7 @@ func isAnyMap(n *graph.Node, fns ...graph.Fn) bool {
 	return ok && slices.Contains(fns, m.Fn)
 }
 
-func isProduct(n *graph.Node) bool { return graph.Is[graph.MatMul](n) || graph.Is[graph.Conv](n) }
+func isProduct(n *graph.Node) bool { return n.IsMatMul() || graph.Is[graph.Conv](n) }
 
 // splatAmong returns the value of the first of n's arguments that has only one, and the other argument.
 func splatAmong(n *graph.Node) (value float64, other *graph.Node, ok bool) {

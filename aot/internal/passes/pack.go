@@ -32,7 +32,7 @@ func operandOrder(n *graph.Node, i int) []int {
 	rank := n.Rank()
 	switch {
 	case i != 1:
-	case graph.Is[graph.MatMul](n):
+	case n.IsMatMul():
 		return append(graph.Axes(0, rank-2), rank-1, rank-2)
 	case n.IsDepthwise():
 		return append(graph.Axes(2, rank), 1, 0)

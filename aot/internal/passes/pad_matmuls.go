@@ -1,8 +1,6 @@
 package passes
 
 import (
-	"slices"
-
 	"github.com/aotpack/aotpack/aot/internal/attention"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/policy"
@@ -17,12 +15,14 @@ const halfVector = 8
 func padMatMuls(g *graph.Graph, p policy.Policy) {
 	g.Rewrite(func(b *graph.Builder, old *graph.Node, args []*graph.Node) *graph.Node {
 		last := old.Rank() - 1
-		if !graph.Is[graph.MatMul](old) || !multipliesHalves(old, p) || args[0].Shape[last].MultipleOf(halfVector) ||
-			!paysForCopies(old) || (isSoftmax(args[0]) && attention.FitsHead(old.Shape[last])) {
+		if !old.IsMatMul() || !multipliesHalves(old, p) || args[0].Shape[last].MultipleOf(halfVector) || !paysForCopies(old) {
 			return nil
 		}
+		if graph.Is[graph.Attention](old) && attention.FitsHead(old.Shape[last]) {
+			return nil // Its kernel takes any number of keys.
+		}
 		p.Explainf("pad-matmuls", "%s has its depth of %v padded", g.SourceOf(old), args[0].Shape[last])
-		return b.Copy(old, []*graph.Node{fillVectors(b, args[0], last), fillVectors(b, args[1], last-1)})
+		return b.Node(graph.MatMul{}, old.DType, old.Shape, fillVectors(b, args[0], last), fillVectors(b, args[1], last-1))
 	})
 }
 
@@ -36,27 +36,6 @@ func paysForCopies(product *graph.Node) bool {
 	last := product.Rank() - 1
 	depth := product.Args[0].Shape[last].Typical()
 	return depth >= leastDepth && product.Shape[last].Typical() >= halfVector && product.TypicalSize() >= leastWork/depth
-}
-
-// isSoftmax reports whether n may be attention's weights, whose kernel takes any length as it is.
-func isSoftmax(n *graph.Node) bool {
-	const maxSteps = 8
-	cone := []*graph.Node{n}
-	for range maxSteps {
-		var next []*graph.Node
-		for _, m := range cone {
-			if graph.IsMap(m, graph.Exp) {
-				return true
-			}
-			for _, arg := range m.Args {
-				if (graph.Is[graph.Map](m) || graph.Is[graph.View](m)) && !slices.Contains(next, arg) {
-					next = append(next, arg)
-				}
-			}
-		}
-		cone = next
-	}
-	return false
 }
 
 // fillVectors pads an axis with zeros to whole vectors.

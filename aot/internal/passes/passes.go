@@ -19,6 +19,7 @@ var table = []struct {
 	{policy.FoldScales, foldScales},
 	{policy.MergeMatMuls, mergeMatMuls},
 	{policy.Float8MatMuls, float8MatMuls},
+	{"find-attention", findAttention},
 	{"pad-matmuls", padMatMuls},
 	{policy.ReshapeConvs, reshapeConvs},
 	{"pack", pack},

@@ -149,7 +149,7 @@ func unscaledProducts(nodes []*graph.Node) map[*graph.Node]bool {
 }
 
 func isFloat8MatMul(n *graph.Node) bool {
-	return graph.Is[graph.MatMul](n) && n.Args[0].DType == tensor.Float8E4M3
+	return n.IsMatMul() && n.Args[0].DType == tensor.Float8E4M3
 }
 
 // scatteredInto finds what atomics update, which exist for whole words only.

@@ -76,7 +76,7 @@ func isStrided(n *graph.Node, axes []int) bool {
 // lacksVectors reports whether only the layout of arg keeps a large product off the tensor cores.
 func lacksVectors(product, arg *graph.Node) bool {
 	last := product.Rank() - 1
-	if !graph.Is[graph.MatMul](product) || !product.DType.IsFloat() || product.Operands.Size() != 2 ||
+	if !product.IsMatMul() || !product.DType.IsFloat() || product.Operands.Size() != 2 ||
 		!product.Args[0].Shape[last].MultipleOf(halfVector) || !paysForCopies(product) {
 		return false
 	}
