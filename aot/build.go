@@ -109,8 +109,8 @@ func (o Options) policy() (policy.Policy, error) {
 	for _, list := range o.Disable {
 		for name := range strings.SplitSeq(list, ",") {
 			pass := policy.Pass(strings.TrimSpace(name))
-			if !slices.Contains(policy.Optional, pass) {
-				return p, fmt.Errorf("--disable: there is no pass %q; the passes are %s", pass, strings.Trim(fmt.Sprint(policy.Optional), "[]"))
+			if !slices.Contains(passes.Optional(), pass) {
+				return p, fmt.Errorf("--disable: there is no pass %q; the passes are %s", pass, strings.Trim(fmt.Sprint(passes.Optional()), "[]"))
 			}
 			p.Disabled = append(p.Disabled, pass)
 		}

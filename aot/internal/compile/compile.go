@@ -7,13 +7,13 @@ import (
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/cuda"
-	"github.com/aotpack/aotpack/aot/internal/fuse"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
-	"github.com/aotpack/aotpack/aot/internal/lower"
 	"github.com/aotpack/aotpack/aot/internal/memplan"
 	"github.com/aotpack/aotpack/aot/internal/nvrtc"
+	"github.com/aotpack/aotpack/aot/internal/passes"
 	"github.com/aotpack/aotpack/aot/internal/policy"
+	machine "github.com/aotpack/aotpack/aot/internal/target"
 	"github.com/aotpack/aotpack/aot/internal/userkernel"
 	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/embed"
@@ -70,7 +70,7 @@ type target struct {
 
 // scheduleAll gives all architectures one program, except those that have no kernel for attention.
 func scheduleAll(g *graph.Graph, s Settings) ([]*target, error) {
-	program, err := Schedule(g, s.Policy)
+	program, err := passes.Lower(g, machine.Lowering{Attention: true}, s.Policy)
 	if err != nil {
 		return nil, err
 	}
@@ -78,13 +78,13 @@ func scheduleAll(g *graph.Graph, s Settings) ([]*target, error) {
 	var targets []*target
 	for _, arch := range s.Archs {
 		t := &target{arch: arch, program: program}
-		if attends && arch.Major < 8 {
+		if lowering := machine.For(arch).Lowering(); attends && !lowering.Attention {
 			s.Policy.Explainf(policy.Attention, "%v has no kernel for it, so what follows is scheduled again", arch)
-			unfused := s.Policy.Without(policy.Attention)
+			unfused := s.Policy
 			if dump := unfused.Dump; dump != nil {
 				unfused.Dump = func(name, text string) { dump(name+"-for-"+arch.String(), text) }
 			}
-			if t.program, err = Schedule(g, unfused); err != nil {
+			if t.program, err = passes.Lower(g, lowering, unfused); err != nil {
 				return nil, err
 			}
 		}
@@ -98,18 +98,4 @@ func scheduleAll(g *graph.Graph, s Settings) ([]*target, error) {
 		targets = append(targets, t)
 	}
 	return targets, nil
-}
-
-// Schedule returns g's kernels as fused loop nests.
-func Schedule(g *graph.Graph, p policy.Policy) (*loop.Program, error) {
-	program := lower.Lower(g, p)
-	p.Show("loops", "lower", program)
-	if err := program.Check(); err != nil {
-		return nil, fmt.Errorf("internal error after lowering: %w", err)
-	}
-	fuse.Run(program, p)
-	if err := program.Check(); err != nil {
-		return nil, fmt.Errorf("internal error after fusion: %w", err)
-	}
-	return program, nil
 }

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/aotpack/aotpack/aot"
-	"github.com/aotpack/aotpack/aot/internal/compile"
 	"github.com/aotpack/aotpack/aot/internal/cuda"
 	"github.com/aotpack/aotpack/aot/internal/eval"
 	"github.com/aotpack/aotpack/aot/internal/graph"
@@ -16,6 +15,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/passes"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/internal/target"
 	"github.com/aotpack/aotpack/aot/plantest"
 	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/embed"
@@ -92,7 +92,7 @@ func (m *model) schedule(disabled ...policy.Pass) schedule {
 	var explanation strings.Builder
 	g, p := m.imported(), policy.Policy{Precision: m.options.Precision, FastMath: m.options.FastMath, Disabled: disabled, Explain: &explanation}
 	m.must(passes.Run(g, p))
-	program, err := compile.Schedule(g, p)
+	program, err := passes.Lower(g, target.Lowering{Attention: true}, p)
 	m.must(err)
 	s := schedule{Program: program}
 	for _, nests := range program.Kernels() {

@@ -35,9 +35,10 @@ type step struct {
 	alone bool    // it may be in no branch
 }
 
-// fork finds the runs of kernels whose branches save the most time side by side, and makes a Parallel of each.
+// Branches finds the runs of kernels whose branches save the most time side by side, and makes a Parallel of each.
+func Branches(program *loop.Program, p policy.Policy) { program.Steps = newFuser(program, p).fork() }
+
 func (f *fuser) fork() (forked []loop.Step) {
-	f.schedule = newSchedule(f.kernels())
 	steps, serial := make([]step, len(f.tasks)), 0
 	for i, t := range f.tasks {
 		after := slices.DeleteFunc(append(f.producers(t), before(t, f.readers, t.writes)...), func(earlier *task) bool {

@@ -18,9 +18,10 @@ const (
 	maxComboFunctions = maxValues
 )
 
-// combine gives small nests that do not depend on each other one launch.
-func (f *fuser) combine() {
+// Combo gives small nests that do not depend on each other one launch.
+func Combo(program *loop.Program, p policy.Policy) {
 	const nearest = 4
+	f := newFuser(program, p)
 	var open []*task
 	for _, t := range slices.Clone(f.tasks) {
 		if t == nil || !f.isSmall(t) {
@@ -35,6 +36,7 @@ func (f *fuser) combine() {
 		f.policy.Explainf(policy.Combo, "%s shares a launch with %s", f.describe(t), f.describe(open[i]))
 		open[i] = f.merge(open[i], t, slices.Concat(open[i].nests, t.nests))
 	}
+	program.Steps = f.steps()
 }
 
 func (f *fuser) isSmall(t *task) bool {

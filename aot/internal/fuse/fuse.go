@@ -17,27 +17,32 @@ type fuser struct {
 	refused map[[2]*task]bool
 }
 
-// Run fuses the nests of program, which has one in each kernel: consumers with their producers,
-// then nests that read the same data, and then small ones that have nothing in common. Of the
-// kernels that remain, it sets independent ones side by side.
-func Run(program *loop.Program, p policy.Policy) {
-	f := &fuser{newSchedule(program.Kernels()), p, program.Pool, program.Sources, map[[2]*task]bool{}}
-	run := func(pass policy.Pass, step func()) {
-		if p.Enabled(pass) {
-			step()
-			program.Steps = f.steps()
-			p.Show("loops", pass, program)
+func newFuser(program *loop.Program, p policy.Policy) *fuser {
+	return &fuser{newSchedule(program.Kernels()), p, program.Pool, program.Sources, map[[2]*task]bool{}}
+}
+
+// Producers fuses consumers with their producers. Each of program's steps is a kernel of one nest.
+func Producers(program *loop.Program, p policy.Policy) {
+	f := newFuser(program, p)
+	f.sweep(policy.Fuse, f.producers)
+	program.Steps = f.steps()
+}
+
+// Siblings fuses nests that read the same data, and offers the merged ones to their producers and
+// consumers. It follows Producers.
+func Siblings(program *loop.Program, p policy.Policy) {
+	f := newFuser(program, p)
+	if p.Enabled(policy.Fuse) { // It has tried all of these.
+		for _, t := range f.tasks {
+			for _, producer := range f.producers(t) {
+				f.refused[[2]*task{producer, t}] = true
+			}
 		}
 	}
-	withProducers := func() { f.sweep(policy.Fuse, f.producers) }
-	run(policy.Fuse, withProducers)
-	run(policy.FuseSiblings, func() { f.sweep(policy.FuseSiblings, f.siblings) })
-	run(policy.Fuse, withProducers)
-	run(policy.Combo, f.combine)
-	if p.Enabled(policy.Branches) {
-		program.Steps = f.fork()
-		p.Show("loops", policy.Branches, program)
+	if f.sweep(policy.FuseSiblings, f.siblings); p.Enabled(policy.Fuse) {
+		f.sweep(policy.Fuse, f.producers)
 	}
+	program.Steps = f.steps()
 }
 
 // sweep offers each task to its candidates until nothing more fuses.

@@ -54,19 +54,11 @@ func (s *schedule) remove(t *task) {
 	t.place = -1
 }
 
-func (s *schedule) kernels() []loop.Kernel {
-	var kernels []loop.Kernel
+func (s *schedule) steps() (steps []loop.Step) {
 	for _, t := range s.tasks {
 		if t != nil {
-			kernels = append(kernels, t.nests)
+			steps = append(steps, t.nests)
 		}
-	}
-	return kernels
-}
-
-func (s *schedule) steps() (steps []loop.Step) {
-	for _, kernel := range s.kernels() {
-		steps = append(steps, kernel)
 	}
 	return steps
 }

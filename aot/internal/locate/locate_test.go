@@ -181,3 +181,19 @@ func TestForgivesWhatDoesNotReachTheOutputs(t *testing.T) {
 	input.SetFloat(1, -3)
 	s.want(given(input), root, `starting at Sqrt "`+root+`"`)
 }
+
+func TestFollowsAttentionFusedOrNot(t *testing.T) {
+	for name, disabled := range map[string][]string{"fused": nil, "unfused": {"attention"}} {
+		t.Run(name, func(t *testing.T) {
+			m := onnxtest.New(23)
+			x := m.Input("x", f16, 1, 2, 24, 16)
+			attended := m.Op("Attention", x, x, x, attrs{"is_causal": 1})
+			m.Output("y", m.Op("Sin", attended))
+			s := build(t, aot.Options{Model: m.Save(t), Disable: disabled})
+
+			sample := given(onnxtest.Random(1, f16, 1, 2, 24, 16))
+			s.wantNothing(sample)
+			s.withFault(s.kernelOf(attended), "sinf(", "cosf(").want(sample, attended, "diverges")
+		})
+	}
+}

@@ -8,13 +8,14 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/internal/target"
 )
 
 // heads has each Attention that is one nest, with the nodes from its product to its softmax, none of
 // which gets a buffer. Any other is lowered as the product of its arguments.
 type heads map[*graph.Node][]*graph.Node
 
-func chooseHeads(g *graph.Graph, p policy.Policy) heads {
+func chooseHeads(g *graph.Graph, t target.Lowering, p policy.Policy) heads {
 	nodes := g.Nodes()
 	chosen, users, places := heads{}, graph.Users(nodes), graph.Places(nodes)
 	for _, n := range nodes {
@@ -30,7 +31,7 @@ func chooseHeads(g *graph.Graph, p policy.Policy) heads {
 		subject := loop.Describe(g.Sources, graph.MergeOrigins(op.Product.Origins, n.Origins))
 		if slices.ContainsFunc(inside, isShared) {
 			p.Explainf(policy.Attention, "%s: not fused, since its scores are needed elsewhere", subject)
-		} else if need := unmetNeed(n, op, inside); need != "" {
+		} else if need := unmetNeed(n, op, inside, t); need != "" {
 			p.Explainf(policy.Attention, "%s: not fused, which needs %s", subject, need)
 		} else {
 			p.Explainf(policy.Attention, "%s: one kernel, which stores no scores", subject)
@@ -41,8 +42,10 @@ func chooseHeads(g *graph.Graph, p policy.Policy) heads {
 }
 
 // unmetNeed says why there is no kernel for the attention n, and is empty if there is one.
-func unmetNeed(n *graph.Node, op graph.Attention, inside []*graph.Node) string {
+func unmetNeed(n *graph.Node, op graph.Attention, inside []*graph.Node, t target.Lowering) string {
 	switch {
+	case !t.Attention:
+		return "sm_80 or later"
 	case !hasRows(op.Queries(), 1) || !hasRows(op.Keys(), 2) || !hasRows(n.Args[1], 1) || n.Operands != op.Product.Operands:
 		return "contiguous 16-bit heads of a multiple of 8 up to 128"
 	case slices.ContainsFunc(inside, foldsChunks):

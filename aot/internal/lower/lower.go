@@ -9,6 +9,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/policy"
+	"github.com/aotpack/aotpack/aot/internal/target"
 	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
@@ -21,12 +22,12 @@ type lowerer struct {
 }
 
 // Lower returns a program for g, which has been through the passes, with one nest in each kernel.
-func Lower(g *graph.Graph, p policy.Policy) *loop.Program {
+func Lower(g *graph.Graph, t target.Lowering, p policy.Policy) *loop.Program {
 	l := &lowerer{
 		Program: &loop.Program{Pool: loop.NewPool(), Sources: slices.Clone(g.Sources)},
 		buffers: map[*graph.Node]*loop.Buffer{},
 		faults:  map[loop.Fault]*loop.Fault{},
-		heads:   chooseHeads(g, p),
+		heads:   chooseHeads(g, t, p),
 	}
 	direct := directOutputs(g)
 	stored := chooseStored(g, direct, l.heads, p)

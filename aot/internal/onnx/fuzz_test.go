@@ -11,7 +11,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/aotpack/aotpack/aot/internal/compile"
 	"github.com/aotpack/aotpack/aot/internal/cuda"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/lists"
@@ -23,6 +22,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/passes"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/internal/target"
 	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/embed"
 )
@@ -70,7 +70,7 @@ func emit(source *graph.Graph) (err error) {
 			return
 		}
 		var program *loop.Program
-		if program, err = compile.Schedule(g, p); err != nil {
+		if program, err = passes.Lower(g, target.Lowering{Attention: true}, p); err != nil {
 			return
 		}
 		memplan.Plan(program, p)

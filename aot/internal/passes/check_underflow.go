@@ -31,7 +31,7 @@ func checkUnderflow(g *graph.Graph, p policy.Policy) {
 		if product == nil {
 			continue
 		}
-		p.Explainf("check-underflow", "%s needs the input %q to reach %.3g", g.SourceOf(product), port.Name, least)
+		p.Explainf(policy.CheckUnderflow, "%s needs the input %q to reach %.3g", g.SourceOf(product), port.Name, least)
 		b.Origins = product.Origins
 		peak := b.Reduce(graph.Max, b.Map(graph.Abs, port.Node), graph.Axes(0, port.Node.Rank())...)
 		tooSmall := b.Map(graph.And, b.Map(graph.Less, b.Number(tensor.Float32, 0), peak), b.Map(graph.Less, peak, b.Number(tensor.Float32, least)))

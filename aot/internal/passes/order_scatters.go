@@ -18,7 +18,7 @@ func orderScatters(g *graph.Graph, p policy.Policy) {
 		if op, ok := old.Op.(graph.Scatter); !ok || op.Fn != graph.Replace || op.Distinct {
 			return nil
 		}
-		p.Explainf("order-scatters", "%s may repeat an index, so it first finds the last update of each place", g.SourceOf(old))
+		p.Explainf(policy.OrderScatters, "%s may repeat an index, so it first finds the last update of each place", g.SourceOf(old))
 		data, updates, coords := args[0], args[1], args[2:]
 
 		// A slice is replaced as a whole, so one number serves all its elements.

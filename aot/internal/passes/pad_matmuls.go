@@ -21,7 +21,7 @@ func padMatMuls(g *graph.Graph, p policy.Policy) {
 		if graph.Is[graph.Attention](old) && attention.FitsHead(old.Shape[last]) {
 			return nil // Its kernel takes any number of keys.
 		}
-		p.Explainf("pad-matmuls", "%s has its depth of %v padded", g.SourceOf(old), args[0].Shape[last])
+		p.Explainf(policy.PadMatMuls, "%s has its depth of %v padded", g.SourceOf(old), args[0].Shape[last])
 		return b.Node(graph.MatMul{}, old.DType, old.Shape, fillVectors(b, args[0], last), fillVectors(b, args[1], last-1))
 	})
 }

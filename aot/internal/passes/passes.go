@@ -1,71 +1,62 @@
-// Package passes improves a graph and decides how its tensors are stored.
+// Package passes has the table of all passes, and those that improve a graph and decide how its
+// tensors are stored.
 package passes
 
 import (
 	"fmt"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/loop"
+	"github.com/aotpack/aotpack/aot/internal/lower"
 	"github.com/aotpack/aotpack/aot/internal/policy"
+	"github.com/aotpack/aotpack/aot/internal/target"
 )
-
-// The passes, in order. One that rewrites the graph keeps each node's Order but not a view's
-// Storage, so those from "precision" on work in place.
-var table = []struct {
-	name policy.Pass
-	run  func(*graph.Graph, policy.Policy)
-}{
-	{policy.Simplify, simplify},
-	{"order-scatters", orderScatters},
-	{policy.FoldScales, foldScales},
-	{policy.MergeMatMuls, mergeMatMuls},
-	{policy.Float8MatMuls, float8MatMuls},
-	{"find-attention", findAttention},
-	{"pad-matmuls", padMatMuls},
-	{policy.ReshapeConvs, reshapeConvs},
-	{"pack", pack},
-	{policy.ChannelsLast, channelsLast},
-	{"check-underflow", checkUnderflow},
-	{policy.SplitReductions, splitReductions},
-	{"precision", choosePrecision},
-	{"stage-operands", stageOperands},
-}
 
 // Run prepares g for lowering. Afterwards it has weights in place of constants.
 func Run(g *graph.Graph, p policy.Policy) error {
-	for _, pass := range table {
-		if !p.Enabled(pass.name) {
+	for _, pass := range Table {
+		if pass.onGraph == nil || !p.Enabled(pass.Name) {
 			continue
 		}
-		if err := graph.Catch(func() { pass.run(g, p) }); err != nil {
+		if err := graph.Catch(func() { pass.onGraph(g, p) }); err != nil {
 			return err
 		}
-		p.Show("graph", pass.name, g)
-		if err := g.Check(); err != nil {
-			return fmt.Errorf("internal error after pass %s: %w", pass.name, err)
+		if err := review("graph", pass.Name, g, p); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// splatValue returns the value of a float tensor that has only one.
-func splatValue(n *graph.Node) (float64, bool) {
-	splat, ok := n.Op.(graph.Splat)
-	return splat.Value.Float(), ok && n.DType.IsFloat()
+// Lower returns the fused loop nests of g, which has been through Run. It does not change g.
+func Lower(g *graph.Graph, t target.Lowering, p policy.Policy) (*loop.Program, error) {
+	program := lower.Lower(g, t, p)
+	if err := review("loops", policy.Lower, program, p); err != nil {
+		return nil, err
+	}
+	for _, pass := range Table {
+		if pass.onLoops == nil || !p.Enabled(pass.Name) {
+			continue
+		}
+		pass.onLoops(program, p)
+		if err := review("loops", pass.Name, program, p); err != nil {
+			return nil, err
+		}
+	}
+	return program, nil
 }
 
-func isSplatOf(n *graph.Node, want float64) bool {
-	value, ok := splatValue(n)
-	return ok && value == want
+// A form is a graph or a program.
+type form interface {
+	fmt.Stringer
+	Check() error
 }
 
-// userCounts says how often each node of g is read, by another or as an output.
-func userCounts(g *graph.Graph) map[*graph.Node]int {
-	counts := map[*graph.Node]int{}
-	for n, users := range graph.Users(g.Nodes()) {
-		counts[n] = len(users)
+// review dumps what a pass has left, and then checks it.
+func review(name string, after policy.Pass, f form, p policy.Policy) error {
+	p.Show(name, after, f)
+	if err := f.Check(); err != nil {
+		return fmt.Errorf("internal error after pass %s: %w", after, err)
 	}
-	for _, port := range g.Outputs {
-		counts[port.Node]++
-	}
-	return counts
+	return nil
 }

@@ -70,7 +70,7 @@ func choosePrecision(g *graph.Graph, p policy.Policy) {
 		case !n.IsContraction():
 		case cause != nil:
 			n.Operands = n.DType
-			p.Explainf("precision", "%s multiplies in %v, for the sake of %s", g.SourceOf(n), n.DType, g.SourceOf(cause))
+			p.Explainf(policy.ChoosePrecision, "%s multiplies in %v, for the sake of %s", g.SourceOf(n), n.DType, g.SourceOf(cause))
 		default:
 			n.Operands, n.TF32 = p.Narrowed(n.DType), p.Precision == "tf32"
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-// A Pass is the name of an optimisation that can be switched off.
+// A Pass is the name of a row in passes.Table.
 type Pass string
 
 // The optional passes.
@@ -40,11 +40,17 @@ const (
 	ReuseMemory     Pass = "reuse-memory"
 )
 
-// Optional lists the optional passes in the order in which they apply.
-var Optional = []Pass{
-	Simplify, FoldScales, Attention, MergeMatMuls, Float8MatMuls, ReshapeConvs, ChannelsLast, SplitReductions, Inline, Fuse, FuseSiblings, Combo,
-	Branches, Vectorize, Tiling, Coarsen, Persistent, OnlineSoftmax, TMA, ShapeRanges, DependentLaunch, ReuseMemory,
-}
+// The passes that always run.
+const (
+	OrderScatters   Pass = "order-scatters"
+	FindAttention   Pass = "find-attention"
+	PadMatMuls      Pass = "pad-matmuls"
+	Pack            Pass = "pack"
+	CheckUnderflow  Pass = "check-underflow"
+	ChoosePrecision Pass = "precision"
+	StageOperands   Pass = "stage-operands"
+	Lower           Pass = "lower"
+)
 
 // A Policy is what the user asked for. The zero value is the default.
 type Policy struct {

@@ -40,11 +40,11 @@ func TestKernelsMatchEvaluator(t *testing.T) {
 }
 
 func TestWithEachPassOff(t *testing.T) {
-	passes := policy.Optional
+	optional := passes.Optional()
 	if testing.Short() {
-		passes = []policy.Pass{policy.Fuse}
+		optional = []policy.Pass{policy.Fuse}
 	}
-	for _, pass := range passes {
+	for _, pass := range optional {
 		t.Run(string(pass), func(t *testing.T) { compare(t, 4, 1, []string{string(pass)}) })
 	}
 }
