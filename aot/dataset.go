@@ -58,14 +58,14 @@ func collectSamples(ctx context.Context, o Options, m *plan.Manifest, g *graph.G
 }
 
 func generateSample(ctx context.Context, m *plan.Manifest, g *graph.Graph) (sample, error) {
-	dims, found := dataset.SmallDims(m)
+	dims, found := dataset.SmallDims(m.Main())
 	if !found {
 		return sample{}, errors.New("no sizes were found that meet all of the model's conditions")
 	}
 	if err := checkSampleCost(g, dims); err != nil {
 		return sample{}, err
 	}
-	samples := []sample{{name: "generated", inputs: m.RandomInputs(dims, dataset.Seed)}}
+	samples := []sample{{name: "generated", inputs: m.Main().RandomInputs(dims, dataset.Seed)}}
 	err := completeSamples(ctx, m, g, samples)
 	return samples[0], err
 }
@@ -102,7 +102,7 @@ func readSamples(o Options, m *plan.Manifest) ([]sample, error) {
 			return nil, fmt.Errorf("--sample: %w", err)
 		}
 		for _, path := range paths {
-			set, err := dataset.Read(path, m)
+			set, err := dataset.Read(path, m.Main())
 			if err != nil {
 				return nil, fmt.Errorf("--sample: %w", err)
 			}
@@ -127,12 +127,12 @@ func sampleName(path string) string {
 }
 
 func checkSample(set *dataset.Set, m *plan.Manifest) error {
-	dims, err := m.Bind(set.Inputs)
+	dims, err := m.Main().Bind(set.Inputs)
 	if err != nil || len(set.Outputs) == 0 {
 		return err
 	}
-	values := m.Evaluate(dims, 1)
-	for _, port := range m.Outputs {
+	values := m.Main().Evaluate(dims, 1)
+	for _, port := range m.Main().Outputs {
 		got := set.Outputs[port.Name]
 		if got == nil {
 			return fmt.Errorf("output %q is missing; a sample has every output or none", port.Name)

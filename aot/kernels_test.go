@@ -114,7 +114,7 @@ func TestMutationSparesWhatIsStillNeeded(t *testing.T) {
 	})
 	p.expect(map[string][]float32{"x": {}, "y": {}}, map[string][]float32{"total": {0}})
 	// Six calls, and at most a launch for each of four copies and a zeroing: one call is in place.
-	if launches := m.Variants[0].Launches; len(launches) > 11 {
+	if launches := m.Main().Variants[0].Launches(); len(launches) > 11 {
 		t.Errorf("%d launches; an intermediate with no other use must not be copied", len(launches))
 	}
 	if _, _, err := Reference(t.Context(), p.Output, nil); !errors.Is(err, ErrNoReference) || len(m.Samples) > 0 {

@@ -30,13 +30,13 @@ func OtherMagnitudes(ctx context.Context, path string) ([]runtime.Sample, error)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	dims, found := dataset.SmallDims(m)
+	dims, found := dataset.SmallDims(m.Main())
 	if !found || checkSampleCost(g, dims) != nil {
 		return nil, nil
 	}
 	var samples []runtime.Sample
 	for _, scaling := range scalings(m, g) {
-		inputs := m.RandomInputs(dims, dataset.Seed)
+		inputs := m.Main().RandomInputs(dims, dataset.Seed)
 		if !scaling.apply(inputs) {
 			continue
 		}
@@ -58,7 +58,7 @@ type scaling struct {
 func scalings(m *plan.Manifest, g *graph.Graph) []scaling {
 	const float32Rounding = 0x1p-22
 	rounding := float32Rounding
-	for _, port := range m.Outputs {
+	for _, port := range m.Main().Outputs {
 		rounding = max(rounding, port.Tolerance/20)
 	}
 	floatsBy := func(wide, narrow float64) func(string, *tensor.Tensor) float64 {
@@ -121,7 +121,7 @@ func (s scaling) isStable(ctx context.Context, m *plan.Manifest, g *graph.Graph,
 		}
 	}
 	moved, err := evaluate(ctx, m, g, nudged)
-	return err == nil && !slices.ContainsFunc(m.Outputs, func(port *plan.Port) bool {
+	return err == nil && !slices.ContainsFunc(m.Main().Outputs, func(port *plan.Port) bool {
 		difference, err := tensor.Compare(moved[port.Name], outputs[port.Name], port.Tolerance/3)
 		return err != nil || !difference.OK
 	})

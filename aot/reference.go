@@ -29,7 +29,7 @@ func Reference(ctx context.Context, path string, dims map[string]int64) (inputs,
 		return nil, nil, err
 	}
 	defer stored.close()
-	sizes, err := stored.manifest.BindNames(dims)
+	sizes, err := stored.manifest.Main().BindNames(dims)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -37,7 +37,7 @@ func Reference(ctx context.Context, path string, dims map[string]int64) (inputs,
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", path, err)
 	}
-	inputs = stored.manifest.RandomInputs(sizes, dataset.Seed)
+	inputs = stored.manifest.Main().RandomInputs(sizes, dataset.Seed)
 	outputs, err = evaluate(ctx, stored.manifest, g, inputs)
 	return inputs, copied(outputs), err
 }
@@ -52,7 +52,7 @@ func copied(tensors map[string]*tensor.Tensor) map[string]*tensor.Tensor {
 }
 
 func evaluate(ctx context.Context, m *plan.Manifest, g *graph.Graph, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
-	sizes, err := m.Bind(inputs)
+	sizes, err := m.Main().Bind(inputs)
 	if err != nil {
 		return nil, err
 	}

@@ -46,7 +46,7 @@ func Refit(ctx context.Context, r RefitOptions) error {
 		return err
 	}
 	var fixed []string
-	for _, input := range old.manifest.FixedInputs {
+	for _, input := range old.manifest.Main().FixedInputs {
 		fixed = append(fixed, input.Name)
 	}
 	weights, release, err := refit.Match(old.graph.Outline(), r.Model, fixed)

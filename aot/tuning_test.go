@@ -75,7 +75,7 @@ func TestTuningServesMatrixProducts(t *testing.T) {
 	// The winner's hash must hold whatever else the package is built for.
 	p.Archs = []string{"sm_75", p.Archs[0]}
 	m, records := p.tune()
-	k := m.Kernels[m.VariantFor(p.Archs[1], m.Evaluate(nil, 1)).Launches[0].Kernel]
+	k := m.Kernels[m.Main().VariantFor(p.Archs[1], m.Main().Evaluate(nil, 1)).Launches()[0].Kernel]
 	if len(records) != 1 || records[0].Kernel != "aotpack::gemm" || records[0].SHA256 != p.hashOf(k.ImageFor(p.Archs[1])) {
 		t.Errorf("the records are %+v, and the package has %v", records, k)
 	}

@@ -77,9 +77,11 @@ func TestStaticSharedMemoryOfPTX(t *testing.T) {
 func TestNeedsThatAreNotRecorded(t *testing.T) {
 	m := &plan.Manifest{
 		Provenance: &plan.Provenance{NvrtcVersion: "12.9"},
-		Dims:       []*plan.Dim{{Max: 700}}, Exprs: []*plan.Expr{{Op: plan.Expr_DIM}},
-		Kernels:  []*plan.Kernel{{Name: "second", Images: []*plan.Image{{Architecture: "compute_80", Path: "testdata/shared.ptx"}}}},
-		Variants: []*plan.Variant{{Architectures: []string{"compute_80"}, Launches: []*plan.Launch{{}}}},
+		Kernels:    []*plan.Kernel{{Name: "second", Images: []*plan.Image{{Architecture: "compute_80", Path: "testdata/shared.ptx"}}}},
+		Entries: []*plan.Entry{{
+			Dims: []*plan.Dim{{Max: 700}}, Exprs: []*plan.Expr{{Op: plan.Expr_DIM}},
+			Variants: []*plan.Variant{{Architectures: []string{"compute_80"}, Steps: []*plan.Step{new(plan.Launch).Step()}}},
+		}},
 	}
 	absent := func(string) ([]byte, error) { return nil, fs.ErrNotExist }
 	measured, guessed := NeedsOf(m, "compute_80", os.ReadFile), NeedsOf(m, "compute_80", absent)

@@ -17,15 +17,15 @@ type arguments struct{ inputs, outputs []DeviceTensor }
 // arrange checks the names alone. The rest is checked by bind, which a cached graph makes needless.
 func arrange(m *plan.Manifest, inputs, outputs map[string]DeviceTensor) (args arguments, err error) {
 	var missing *plan.Port
-	if args.inputs, missing = inOrder(m.Inputs, inputs); missing != nil || len(inputs) > len(m.Inputs) {
-		if err := m.CheckInputNames(slices.Collect(maps.Keys(inputs))); err != nil {
+	if args.inputs, missing = inOrder(m.Main().Inputs, inputs); missing != nil || len(inputs) > len(m.Main().Inputs) {
+		if err := m.Main().CheckInputNames(slices.Collect(maps.Keys(inputs))); err != nil {
 			return args, err
 		}
 	}
-	if args.outputs, missing = inOrder(m.Outputs, outputs); missing != nil {
+	if args.outputs, missing = inOrder(m.Main().Outputs, outputs); missing != nil {
 		return args, fmt.Errorf("missing output %q", missing.Name)
 	}
-	if len(outputs) > len(m.Outputs) {
+	if len(outputs) > len(m.Main().Outputs) {
 		return args, checkOutputNames(m, outputs)
 	}
 	return args, nil
@@ -44,7 +44,7 @@ func inOrder(ports []*plan.Port, named map[string]DeviceTensor) (ordered []Devic
 
 func checkOutputNames[T any](m *plan.Manifest, outputs map[string]T) error {
 	for _, name := range slices.Sorted(maps.Keys(outputs)) {
-		if !slices.ContainsFunc(m.Outputs, func(p *plan.Port) bool { return p.Name == name }) {
+		if !slices.ContainsFunc(m.Main().Outputs, func(p *plan.Port) bool { return p.Name == name }) {
 			return fmt.Errorf("the model has no output %q", name)
 		}
 	}
@@ -53,7 +53,7 @@ func checkOutputNames[T any](m *plan.Manifest, outputs map[string]T) error {
 
 // checkFixedInputs reads back any input that was fixed at build time and is given all the same.
 func checkFixedInputs(t driver.Thread, stream driver.Stream, m *plan.Manifest, inputs map[string]DeviceTensor) error {
-	for _, fixed := range m.FixedInputs {
+	for _, fixed := range m.Main().FixedInputs {
 		given, ok := inputs[fixed.Name]
 		if !ok {
 			continue
@@ -91,18 +91,18 @@ func (a arguments) appendKey(key []byte) []byte {
 func (a arguments) bind(m *plan.Manifest, smCount int) ([]int64, error) {
 	shapes := make([][]int64, len(a.inputs))
 	for i, t := range a.inputs {
-		if port := m.Inputs[i]; t.DType != port.Type() {
+		if port := m.Main().Inputs[i]; t.DType != port.Type() {
 			return nil, fmt.Errorf("input %q must be %v, not %v", port.Name, port.Type(), t.DType)
 		}
 		shapes[i] = t.Shape
 	}
-	dims, err := m.BindShapes(shapes)
+	dims, err := m.Main().BindShapes(shapes)
 	if err != nil {
 		return nil, err
 	}
-	values := m.Evaluate(dims, smCount)
+	values := m.Main().Evaluate(dims, smCount)
 	for i, t := range a.outputs {
-		port := m.Outputs[i]
+		port := m.Main().Outputs[i]
 		if shape := plan.Select(values, port.Shape); t.DType != port.Type() || !slices.Equal(t.Shape, shape) {
 			return nil, fmt.Errorf("output %q must be %v%v, not %v%v", port.Name, port.Type(), shape, t.DType, t.Shape)
 		}
@@ -111,10 +111,10 @@ func (a arguments) bind(m *plan.Manifest, smCount int) ([]int64, error) {
 }
 
 func (a arguments) checkAddresses(m *plan.Manifest, values []int64) error {
-	ports, tensors := slices.Concat(m.Inputs, m.Outputs), slices.Concat(a.inputs, a.outputs)
+	ports, tensors := slices.Concat(m.Main().Inputs, m.Main().Outputs), slices.Concat(a.inputs, a.outputs)
 	end := func(i int) uint64 { return tensors[i].Address + uint64(ports[i].Bytes(values)) }
 	name := func(i int) string {
-		if i < len(m.Inputs) {
+		if i < len(m.Main().Inputs) {
 			return fmt.Sprintf("input %q", ports[i].Name)
 		}
 		return fmt.Sprintf("output %q", ports[i].Name)
@@ -127,7 +127,7 @@ func (a arguments) checkAddresses(m *plan.Manifest, values []int64) error {
 			return fmt.Errorf("%s has a null address", name(i))
 		case t.Address%plan.Alignment != 0:
 			return fmt.Errorf("%s has the address %#x, which is not a multiple of %d", name(i), t.Address, plan.Alignment)
-		case i < len(m.Inputs):
+		case i < len(m.Main().Inputs):
 			continue
 		}
 		for j, other := range tensors[:i] {

@@ -87,7 +87,7 @@ func TestImagesMustFitTheDevice(t *testing.T) {
 	m, files := lookup{}.plan().Compile(t, "sm_86")
 	simulateGPU(t, m, files, "sm_86")
 	p := lookup{}.plan()
-	p.Variant.Launches[0].SharedBytes = p.Size(128 << 10).Index
+	p.Variant.Launches()[0].SharedBytes = p.Size(128 << 10).Index
 	pkg := open(t, p.Write(t, "sm_80", "compute_80"))
 	wantError(t, errorOf(pkg.Load(t.Context(), "cuda")), runtime.ErrArchitecture, "need 131072 bytes of shared memory", "--arch sm_86")
 }

@@ -20,10 +20,10 @@ type hostTransfers struct {
 }
 
 func (h *hostTransfers) init(held *resources, m *plan.Manifest) {
-	for range m.Inputs {
+	for range m.Main().Inputs {
 		h.inputs = append(h.inputs, held.region())
 	}
-	for range m.Outputs {
+	for range m.Main().Outputs {
 		h.outputs = append(h.outputs, held.region())
 	}
 	held.onRelease(h.freePinned)
@@ -66,21 +66,21 @@ func (h *hostTransfers) staging(data []byte) (pinned []byte) {
 // stage checks host inputs, queues their upload, and makes room for the outputs.
 func (s *Session) stage(t driver.Thread, inputs map[string]*tensor.Tensor) (args arguments, err error) {
 	m := s.model.manifest
-	dims, err := m.Bind(inputs)
+	dims, err := m.Main().Bind(inputs)
 	if err != nil {
 		return args, invalidInput(err)
 	}
-	values := m.Evaluate(dims, s.model.target.Multiprocessors)
-	if args.inputs, err = place(t, m.Inputs, s.host.inputs, values); err != nil {
+	values := m.Main().Evaluate(dims, s.model.target.Multiprocessors)
+	if args.inputs, err = place(t, m.Main().Inputs, s.host.inputs, values); err != nil {
 		return args, err
 	}
-	if args.outputs, err = place(t, m.Outputs, s.host.outputs, values); err != nil {
+	if args.outputs, err = place(t, m.Main().Outputs, s.host.outputs, values); err != nil {
 		return args, err
 	}
-	if err := s.host.reservePinned(t, slices.Concat(m.Inputs, m.Outputs), values); err != nil {
+	if err := s.host.reservePinned(t, slices.Concat(m.Main().Inputs, m.Main().Outputs), values); err != nil {
 		return args, err
 	}
-	for i, port := range m.Inputs {
+	for i, port := range m.Main().Inputs {
 		from := inputs[port.Name].Data
 		if pinned := s.host.staging(from); pinned != nil {
 			copy(pinned, from)
@@ -107,7 +107,7 @@ func place(t driver.Thread, ports []*plan.Port, regions []*region, values []int6
 
 // collect waits for a run that stage prepared, and returns copies of its outputs.
 func (s *Session) collect(t driver.Thread, onDevice []DeviceTensor) (map[string]*tensor.Tensor, error) {
-	ports := s.model.manifest.Outputs
+	ports := s.model.manifest.Main().Outputs
 	outputs, staged := make(map[string]*tensor.Tensor, len(ports)), make([][]byte, len(ports))
 	for i, from := range onDevice {
 		output := tensor.New(from.DType, from.Shape...)

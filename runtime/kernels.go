@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -37,12 +36,8 @@ func (k *kernel) allowShared(t driver.Thread, bytes uint32) error {
 // loadKernels loads every kernel that the architecture launches, so that no run has to.
 func (m *Model) loadKernels(ctx context.Context, f files) error {
 	launched := make([]bool, len(m.kernels))
-	for _, v := range m.manifest.Variants {
-		if slices.Contains(v.Architectures, m.Architecture()) {
-			for _, l := range v.Launches {
-				launched[l.Kernel] = true
-			}
-		}
+	for _, l := range m.manifest.LaunchesFor(m.Architecture()) {
+		launched[l.Kernel] = true
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(loaders())

@@ -59,7 +59,7 @@ func (l lookup) plan() *plantest.Plan {
 	p.Manifest.Weights.External = l.external
 	n := p.Dim("n", 0, 5, 1<<20)
 	indices, y := p.Input("indices", tensor.Int64, n), p.Output("y", tensor.Float32, n, width)
-	p.Manifest.Inputs[0].ValueLimit = p.Size(rows).Index
+	p.Manifest.Main().Inputs[0].ValueLimit = p.Size(rows).Index
 	gathered := p.Scratch("gathered", tensor.Float32, n, width)
 	addKernels(p, "gather", "add_bias")
 	fault := p.Fault("/embeddings/Gather", "Gather", "node /embeddings/Gather: an index is out of range")

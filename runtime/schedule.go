@@ -26,8 +26,8 @@ func (s *Session) schedule(t driver.Thread, args arguments) (*schedule, error) {
 	if err != nil {
 		return nil, invalidInput(err)
 	}
-	variant := m.VariantFor(s.model.Architecture(), values)
-	if err := m.CheckRun(variant, values); err != nil {
+	variant := m.Main().VariantFor(s.model.Architecture(), values)
+	if err := m.CheckRun(m.Main(), variant, values); err != nil {
 		return nil, invalidInput(fmt.Errorf("the package cannot run at these shapes: %w", err))
 	}
 	if err := s.reserveArena(t, values[variant.WorkspaceBytes]); err != nil {
@@ -35,20 +35,31 @@ func (s *Session) schedule(t driver.Thread, args arguments) (*schedule, error) {
 	}
 	in := interpreter{s, t, values, s.addresses(variant, args, values)}
 	result := &schedule{variant: variant, values: values, buffers: in.buffers}
-	// What a skipped launch does to the branches falls to the next.
-	var joins, starts bool
-	for _, l := range variant.Launches {
-		joins, starts = joins || l.JoinsBranches, l.StartsBranch || starts && !l.JoinsBranches
-		if l.Skipped(values) {
-			continue
+	var joins bool
+	for _, step := range variant.Steps {
+		chains := step.GetParallel().GetBranches()
+		if chains == nil {
+			chains = []*plan.Chain{{Launches: []*plan.Launch{step.GetLaunch()}}}
 		}
-		launch, err := in.launch(l)
-		if err != nil {
-			return nil, fmt.Errorf("kernel %s: %w", launch.Name, err)
+		for _, chain := range chains {
+			starts := step.GetParallel() != nil
+			for _, l := range chain.Launches {
+				if l == nil {
+					return nil, fmt.Errorf("variant %q has a step that this executor cannot run", variant.Name)
+				}
+				if l.Skipped(values) {
+					continue
+				}
+				launch, err := in.launch(l)
+				if err != nil {
+					return nil, fmt.Errorf("kernel %s: %w", launch.Name, err)
+				}
+				launch.Programmatic = l.Programmatic && len(result.launches) > 0 && s.model.target.overlapsLaunches()
+				launch.JoinsBranches, launch.StartsBranch, joins, starts = joins, starts, false, false
+				result.planned, result.launches = append(result.planned, l), append(result.launches, launch)
+			}
 		}
-		launch.Programmatic = l.Programmatic && len(result.launches) > 0 && s.model.target.overlapsLaunches()
-		launch.JoinsBranches, launch.StartsBranch, joins, starts = joins, starts, false, false
-		result.planned, result.launches = append(result.planned, l), append(result.launches, launch)
+		joins = joins || step.GetParallel() != nil
 	}
 	return result, nil
 }

@@ -149,7 +149,7 @@ func TestVariantsAndFixedInputs(t *testing.T) {
 	p.Launch(plantest.Launch{Kernel: "fill", Grid: []any{n}, Args: []any{y, int32(2)}})
 	fixed := must(tensor.Of([]int64{7}, 1))
 	sum := sha256.Sum256(fixed.Data)
-	p.Manifest.FixedInputs = []*plan.FixedInput{{Name: "k", Dtype: uint32(fixed.DType), Shape: fixed.Shape, Sha256: sum[:]}}
+	p.Manifest.Main().FixedInputs = []*plan.FixedInput{{Name: "k", Dtype: uint32(fixed.DType), Shape: fixed.Shape, Sha256: sum[:]}}
 	model := p.Load(t, "sm_80")
 	session := must(model.NewSession())
 

@@ -74,7 +74,7 @@ func (p *Package) Compare(sample Sample, outputs map[string]*tensor.Tensor) ([]R
 		return nil, invalidInput(fmt.Errorf("sample %q: %w", sample.Name, err))
 	}
 	var results []Result
-	for _, port := range p.manifest.Outputs {
+	for _, port := range p.manifest.Main().Outputs {
 		got, want := outputs[port.Name], sample.Outputs[port.Name]
 		if want == nil {
 			continue

@@ -21,18 +21,20 @@ func digits(t *testing.T) *plantest.Plan {
 	p.Input("x", tensor.Uint8, n)
 	order := p.Output("order", tensor.Int64)
 	wrappertest.AddKernels(t, p, "append_digit")
-	for digit, l := range []struct {
-		needs         int
-		joins, starts bool
-	}{
-		1: {needs: 2, starts: true}, 4: {needs: 1, starts: true},
-		5: {needs: 3, joins: true, starts: true}, 6: {needs: 2, starts: true},
-		7: {joins: true}, 8: {starts: true}, 9: {starts: true},
-	} {
-		blocks := n.Add(1).Sub(n.Add(1).Min(l.needs)).Min(1)
-		launch := p.Launch(plantest.Launch{Kernel: "append_digit", Grid: []any{blocks}, Args: []any{order, int32(digit)}})
-		launch.JoinsBranches, launch.StartsBranch = l.joins, l.starts
+	// Each pair is a digit and how many elements it needs.
+	launches := func(pairs ...[2]int) func() {
+		return func() {
+			for _, pair := range pairs {
+				blocks := n.Add(1).Sub(n.Add(1).Min(pair[1])).Min(1)
+				p.Launch(plantest.Launch{Kernel: "append_digit", Grid: []any{blocks}, Args: []any{order, int32(pair[0])}})
+			}
+		}
 	}
+	launches([2]int{0})()
+	p.Parallel(launches([2]int{1, 2}, [2]int{2}, [2]int{3}), launches([2]int{4, 1}))
+	p.Parallel(launches([2]int{5, 3}), launches([2]int{6, 2}))
+	launches([2]int{7})()
+	p.Parallel(launches([2]int{8}), launches([2]int{9}))
 	return p
 }
 

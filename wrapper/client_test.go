@@ -28,7 +28,7 @@ func newClient(t *testing.T, cxxFlags string, simulated bool) client {
 	}
 	second, foreign := lookup(2), lookup(2)
 	second.Manifest.Weights.External = true
-	foreign.Manifest.Dims[0].Max++
+	foreign.Manifest.Main().Dims[0].Max++
 
 	c := client{bench: newBench(t, lookup(1), "sm_80")}
 	if simulated {

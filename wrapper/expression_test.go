@@ -25,8 +25,8 @@ func TestPrintedExpressionsKeepTheirValues(t *testing.T) {
 		pool = append(pool, p.Size(constant).Index)
 	}
 	add := func(op plan.Expr_Op, a, b uint32) uint32 {
-		m.Exprs = append(m.Exprs, &plan.Expr{Op: op, A: a, B: b})
-		return uint32(len(m.Exprs) - 1)
+		m.Main().Exprs = append(m.Main().Exprs, &plan.Expr{Op: op, A: a, B: b})
+		return uint32(len(m.Main().Exprs) - 1)
 	}
 	pick := func() uint32 { return pool[random.IntN(len(pool))] }
 	wrappertest.AddKernels(t, p, "fill")
@@ -46,7 +46,7 @@ func TestPrintedExpressionsKeepTheirValues(t *testing.T) {
 	run(t, compiler(t), "-std=c++17", "-Wall", "-Wextra", "-Werror", "-I", dir, "-I", filepath.Join(dir, "include"), "-o", program,
 		"testdata/print_arguments.cpp", filepath.Join(dir, "src/sizes.cpp"), filepath.Join(dir, "kernels/sizes_kernels.o"))
 	for _, dims := range [][]int64{{0, 0}, {1, 50}, {37, 12}} {
-		want := fmt.Sprint(plan.Select(m.Evaluate(dims, 132), results))
+		want := fmt.Sprint(plan.Select(m.Main().Evaluate(dims, 132), results))
 		if got := fmt.Sprint(strings.Fields(run(t, program, fmt.Sprint(dims[0]), fmt.Sprint(dims[1])))); got != want {
 			t.Errorf("at %v, C++ gives\n%s\nand Go gives\n%s", dims, got, want)
 		}

@@ -15,7 +15,7 @@ const runtimeNames = "run dims shapes grid kernel architecture is_one_of i8 i16 
 // just before the first statement that uses it.
 type function struct {
 	code
-	m        *plan.Manifest
+	m        *plan.Entry
 	names    *namer
 	dimNames []string
 	usedDims []bool
@@ -43,7 +43,7 @@ const (
 )
 
 // newFunction starts a function that will print the given expressions.
-func newFunction(m *plan.Manifest, roots []uint32) *function {
+func newFunction(m *plan.Entry, roots []uint32) *function {
 	f := &function{
 		code: code{depth: 1}, m: m, names: newNamer(runtimeNames), usedDims: make([]bool, len(m.Dims)),
 		uses: map[uint32]int{}, printed: map[uint32]phrase{},

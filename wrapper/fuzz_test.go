@@ -33,34 +33,36 @@ func FuzzManifest(f *testing.F) {
 		_, err = plan.Encode(m)
 		must(t, err)
 		_ = m.Text()
-		for _, size := range []func(*plan.Dim) int64{(*plan.Dim).GetMin, (*plan.Dim).GetTypical, (*plan.Dim).GetMax} {
-			var dims []int64
-			for _, d := range m.Dims {
-				dims = append(dims, size(d))
+		for _, e := range m.Entries {
+			for _, size := range []func(*plan.Dim) int64{(*plan.Dim).GetMin, (*plan.Dim).GetTypical, (*plan.Dim).GetMax} {
+				var dims []int64
+				for _, d := range e.Dims {
+					dims = append(dims, size(d))
+				}
+				bindAt(t, m, e, dims)
 			}
-			bindAt(t, m, dims)
 		}
 		generateFrom(t, m)
 	})
 }
 
-func bindAt(t *testing.T, m *plan.Manifest, dims []int64) {
-	values := m.Evaluate(dims, 1)
-	runs := m.CheckDims(dims) == nil
+func bindAt(t *testing.T, m *plan.Manifest, e *plan.Entry, dims []int64) {
+	values := e.Evaluate(dims, 1)
+	runs := e.CheckDims(dims) == nil
 	for _, arch := range m.Architectures {
-		v := m.VariantFor(arch, values)
+		v := e.VariantFor(arch, values)
 		if v == nil {
 			t.Fatalf("%s has no variant at %v", arch, dims)
 		}
-		runs = m.CheckRun(v, values) == nil && runs
+		runs = m.CheckRun(e, v, values) == nil && runs
 	}
 	var shapes [][]int64
-	for _, port := range m.Inputs {
+	for _, port := range e.Inputs {
 		shapes = append(shapes, plan.Select(values, port.Shape))
 	}
-	_, _ = m.BindShapes(shapes)
-	if large := func(p *plan.Port) bool { return p.Bytes(values) > 1<<10 }; runs && !slices.ContainsFunc(m.Inputs, large) {
-		_, _ = m.Bind(m.RandomInputs(dims, 0))
+	_, _ = e.BindShapes(shapes)
+	if large := func(p *plan.Port) bool { return p.Bytes(values) > 1<<10 }; runs && !slices.ContainsFunc(e.Inputs, large) {
+		_, _ = e.Bind(e.RandomInputs(dims, 0))
 	}
 }
 

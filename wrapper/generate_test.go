@@ -33,8 +33,8 @@ func tiles(t *testing.T) *plantest.Plan {
 	p.Input("a/b", tensor.Bool)
 	y, variant := p.Output("a:b", tensor.Float32, n, tileColumns), p.Output("0", tensor.Int32, 1)
 	between := p.Scratch("a_b", tensor.Float32, n, tileColumns)
-	p.Manifest.Guards = []*plan.Guard{{Slack: n.Sub(n.CeilDiv(2 * tileRows).Mul(2 * tileRows)).Index, Message: "16 must divide " + awkward}}
-	p.Manifest.FixedInputs = []*plan.FixedInput{{Name: "fixed", Dtype: uint32(tensor.Uint8), Shape: []int64{70}, Sha256: sha256Of(make([]byte, 70))}}
+	p.Manifest.Main().Guards = []*plan.Guard{{Slack: n.Sub(n.CeilDiv(2 * tileRows).Mul(2 * tileRows)).Index, Message: "16 must divide " + awkward}}
+	p.Manifest.Main().FixedInputs = []*plan.FixedInput{{Name: "fixed", Dtype: uint32(tensor.Uint8), Shape: []int64{70}, Sha256: sha256Of(make([]byte, 70))}}
 
 	wrappertest.AddKernels(t, p, "load_tile", "fill")
 	copyTiles := func(from, to plantest.Buffer, promotion uint32) {
@@ -183,7 +183,7 @@ func TestPlanWithNoKernelsOrWeightsCompiles(t *testing.T) {
 func TestGenerateRefuses(t *testing.T) {
 	for want, spoil := range map[string]func(*plan.Manifest, map[string][]byte){
 		`"test_model" can`: func(m *plan.Manifest, _ map[string][]byte) { m.Name = "test" },
-		"NUL":              func(m *plan.Manifest, _ map[string][]byte) { m.Inputs[0].Name = "a\x00b" },
+		"NUL":              func(m *plan.Manifest, _ map[string][]byte) { m.Main().Inputs[0].Name = "a\x00b" },
 		`host "sparc"`:     func(m *plan.Manifest, _ map[string][]byte) { m.Host = "sparc" },
 		"in CMake":         func(m *plan.Manifest, _ map[string][]byte) { m.Weights.Path = "${x}.o" },
 		"is missing": func(_ *plan.Manifest, files map[string][]byte) {

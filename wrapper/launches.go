@@ -17,18 +17,19 @@ func printVariant(out *code, m *plan.Manifest, v *plan.Variant, kernels []string
 	out.blank()
 	out.line("// ---- Variant %s, for %s ----", v.Name, strings.Join(v.Architectures, ", "))
 
-	workspace := newFunction(m, []uint32{v.WorkspaceBytes})
+	workspace := newFunction(m.Main(), []uint32{v.WorkspaceBytes})
 	workspace.line("return %s;", workspace.expr(v.WorkspaceBytes, "bytes"))
 	workspace.writeTo(out, "int64_t workspace_"+v.Name+"(")
 
-	if len(v.Launches) <= launchesPerFunction {
-		printLaunches(out, "launch_"+v.Name, m, v, kernels, 0, len(v.Launches))
+	count := len(v.Launches())
+	if count <= launchesPerFunction {
+		printLaunches(out, "launch_"+v.Name, m, v, kernels, 0, count)
 		return
 	}
 	var parts []string
-	for first := 0; first < len(v.Launches); first += launchesPerFunction {
+	for first := 0; first < count; first += launchesPerFunction {
 		parts = append(parts, fmt.Sprintf("launch_%s_from_%d", v.Name, first))
-		printLaunches(out, parts[len(parts)-1], m, v, kernels, first, min(first+launchesPerFunction, len(v.Launches)))
+		printLaunches(out, parts[len(parts)-1], m, v, kernels, first, min(first+launchesPerFunction, count))
 	}
 	out.blank()
 	out.block("void launch_"+v.Name+"(Run& run, const int64_t* dims) {", func() {
@@ -40,15 +41,33 @@ func printVariant(out *code, m *plan.Manifest, v *plan.Variant, kernels []string
 
 // printLaunches defines a function that makes the launches from first up to end.
 func printLaunches(out *code, name string, m *plan.Manifest, v *plan.Variant, kernels []string, first, end int) {
-	p := launchPrinter{function: newFunction(m, launchExprs(v, v.Launches[first:end])), variant: v, buffers: map[uint32]string{}}
+	launches := v.Launches()
+	p := launchPrinter{function: newFunction(m.Main(), launchExprs(v, launches[first:end])), manifest: m, variant: v, marks: branchMarks(v), buffers: map[uint32]string{}}
 	for i := first; i < end; i++ {
-		p.launch(i, kernels[v.Launches[i].Kernel])
+		p.launch(i, launches[i], kernels[launches[i].Kernel])
 	}
 	if first == end {
 		p.writeTo(out, "void "+name+"(Run& /*run*/, ")
 	} else {
 		p.writeTo(out, "void "+name+"(Run& run, ")
 	}
+}
+
+// branchMarks returns the calls that go before each launch, by its index.
+func branchMarks(v *plan.Variant) map[int][]string {
+	marks, index := map[int][]string{}, 0
+	for _, step := range v.Steps {
+		if step.GetParallel() == nil {
+			index++
+			continue
+		}
+		for _, branch := range step.GetParallel().Branches {
+			marks[index] = append(marks[index], "run.start_branch();")
+			index += len(branch.Launches)
+		}
+		marks[index] = append(marks[index], "run.join_branches();")
+	}
+	return marks
 }
 
 // launchExprs returns the expressions that the launches' text holds, as often as it holds them.
@@ -83,8 +102,10 @@ func takesTensorMap(l *plan.Launch) bool {
 
 type launchPrinter struct {
 	*function
-	variant *plan.Variant
-	buffers map[uint32]string // the variables that have been declared
+	manifest *plan.Manifest
+	variant  *plan.Variant
+	marks    map[int][]string
+	buffers  map[uint32]string // the variables that have been declared
 }
 
 // A descriptor is a variable that a TMA helper initialises.
@@ -93,14 +114,10 @@ type descriptor struct {
 	args         []string
 }
 
-func (p *launchPrinter) launch(index int, kernel string) {
-	l := p.variant.Launches[index]
+func (p *launchPrinter) launch(index int, l *plan.Launch, kernel string) {
 	p.blank()
-	if l.JoinsBranches {
-		p.line("run.join_branches();")
-	}
-	if l.StartsBranch {
-		p.line("run.start_branch();")
+	for _, mark := range p.marks[index] {
+		p.line("%s", mark)
 	}
 	p.list(fmt.Sprintf("// Launch %d: ", index), each(l.Nodes, p.nodeText), "", "//   ")
 
@@ -111,7 +128,7 @@ func (p *launchPrinter) launch(index int, kernel string) {
 			descriptors = append(descriptors, p.descriptor(t))
 			args[i] = descriptors[len(descriptors)-1].name
 		} else {
-			args[i] = p.scalar(arg, p.m.Kernels[l.Kernel].ParamSizes[i])
+			args[i] = p.scalar(arg, p.manifest.Kernels[l.Kernel].ParamSizes[i])
 		}
 	}
 	grid := p.grid(l)
@@ -147,7 +164,7 @@ func (p *launchPrinter) launchCall(kernel, grid string, args []string) {
 
 // nodeText ends in a quote, so that no backslash can continue the comment on the next line.
 func (p *launchPrinter) nodeText(index uint32) string {
-	node := p.m.Nodes[index]
+	node := p.manifest.Nodes[index]
 	return fmt.Sprintf("%s %q", oneLine(node.OpType), node.Name)
 }
 

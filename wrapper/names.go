@@ -48,7 +48,7 @@ func checkNames(m *plan.Manifest) error {
 	if safe := Identifier(m.Name); safe != m.Name {
 		return fmt.Errorf("%q cannot name a model in C, C++ and CMake; %q can", m.Name, safe)
 	}
-	for _, port := range slices.Concat(m.Inputs, m.Outputs) {
+	for _, port := range slices.Concat(m.Main().Inputs, m.Main().Outputs) {
 		if strings.ContainsRune(port.Name, 0) {
 			return fmt.Errorf("the name %q holds a NUL character, which a C string cannot; rename it in the model", port.Name)
 		}

@@ -17,14 +17,14 @@ func printPlan(p *project) (definitions, kPlan string) {
 	// These print as they are evaluated, in order.
 	fields := []field{
 		{"sha256", literal(hex.EncodeToString(m.PlanSha256))},
-		{"dims", out.table("aotpack_dim", "kDims", each(m.Dims, func(d *plan.Dim) string {
+		{"dims", out.table("aotpack_dim", "kDims", each(m.Main().Dims, func(d *plan.Dim) string {
 			return braces(literal(d.Name), "/*min=*/"+decimal(d.Min), "/*typical=*/"+decimal(d.Typical), "/*max=*/"+decimal(d.Max))
 		}))},
-		{"dim_sources", out.table("DimSource", "kDimSources", each(m.Dims, func(d *plan.Dim) string {
+		{"dim_sources", out.table("DimSource", "kDimSources", each(m.Main().Dims, func(d *plan.Dim) string {
 			return braces("/*input=*/"+decimal(d.Input), "/*axis=*/"+decimal(d.Axis), "/*scale=*/"+decimal(d.Scale), "/*offset=*/"+decimal(d.Offset))
 		}))},
-		{"inputs", printPorts(out, m, "Input", m.Inputs)},
-		{"outputs", printPorts(out, m, "Output", m.Outputs)},
+		{"inputs", printPorts(out, m, "Input", m.Main().Inputs)},
+		{"outputs", printPorts(out, m, "Output", m.Main().Outputs)},
 		{"aliases", out.table("Alias", "kAliases", aliases(m))},
 		{"faults", out.table("const char*", "kFaults", each(m.Faults, func(f *plan.Fault) string { return literal(f.Message) }))},
 		{"architectures", out.table("Architecture", "kArchitectures", each(m.Architectures, func(arch string) string {
@@ -43,7 +43,7 @@ func printPlan(p *project) (definitions, kPlan string) {
 	kernels := printKernelNames(out, m)
 	printPortShapes(out, m)
 	printGuards(out, m)
-	for _, v := range m.Variants {
+	for _, v := range m.Main().Variants {
 		printVariant(out, m, v, kernels)
 	}
 	printVariantChoice(out, m)
@@ -72,10 +72,10 @@ func printWeightChecksums(out *code, p *project) string {
 
 func printPorts(out *code, m *plan.Manifest, role string, ports []*plan.Port) string {
 	axis := func(expr uint32) string {
-		if e := m.Exprs[expr]; e.Op == plan.Expr_CONST {
+		if e := m.Main().Exprs[expr]; e.Op == plan.Expr_CONST {
 			return braces(decimal(e.Value), "nullptr")
 		}
-		return braces("-1", literal(m.Format(expr)))
+		return braces("-1", literal(m.Main().Format(expr)))
 	}
 	var rows []string
 	var axes code
@@ -94,7 +94,7 @@ func printPorts(out *code, m *plan.Manifest, role string, ports []*plan.Port) st
 }
 
 func aliases(m *plan.Manifest) (rows []string) {
-	for i, port := range m.Outputs {
+	for i, port := range m.Main().Outputs {
 		if port.AliasesInput != nil {
 			rows = append(rows, fmt.Sprintf("{/*output=*/%d, /*input=*/%d}", i, *port.AliasesInput))
 		}
@@ -128,12 +128,12 @@ func printKernelNames(out *code, m *plan.Manifest) []string {
 }
 
 func printPortShapes(out *code, m *plan.Manifest) {
-	ports := slices.Concat(m.Inputs, m.Outputs)
+	ports := slices.Concat(m.Main().Inputs, m.Main().Outputs)
 	var sizes []uint32
 	for _, port := range ports {
 		sizes = append(sizes, port.Shape...)
 	}
-	f := newFunction(m, sizes)
+	f := newFunction(m.Main(), sizes)
 	for _, port := range ports {
 		f.list("shapes.add({", f.exprs(port.Shape, "size"), fmt.Sprintf("});  // %q", port.Name), "            ")
 	}
@@ -142,11 +142,11 @@ func printPortShapes(out *code, m *plan.Manifest) {
 
 func printGuards(out *code, m *plan.Manifest) {
 	var slacks []uint32
-	for _, g := range m.Guards {
+	for _, g := range m.Main().Guards {
 		slacks = append(slacks, g.Slack)
 	}
-	f := newFunction(m, slacks)
-	for _, g := range m.Guards {
+	f := newFunction(m.Main(), slacks)
+	for _, g := range m.Main().Guards {
 		f.block("if ("+f.expr(g.Slack, "slack")+" < 0) {", func() { f.line("return %s;", literal(g.Message)) }, "}")
 	}
 	f.line("return nullptr;")
@@ -157,12 +157,12 @@ func printGuards(out *code, m *plan.Manifest) {
 // whatever reaches the very last is served by it.
 func printVariantChoice(out *code, m *plan.Manifest) {
 	result := func(v *plan.Variant) string { return fmt.Sprintf("return {workspace_%s, launch_%[1]s};", v.Name) }
-	earlier, last := m.Variants[:len(m.Variants)-1], m.Variants[len(m.Variants)-1]
+	earlier, last := m.Main().Variants[:len(m.Main().Variants)-1], m.Main().Variants[len(m.Main().Variants)-1]
 	var conditions []uint32
 	for _, v := range earlier {
 		conditions = append(conditions, v.Conditions...)
 	}
-	f := newFunction(m, conditions)
+	f := newFunction(m.Main(), conditions)
 	for _, v := range earlier {
 		indices := each(v.Architectures, func(arch string) string {
 			return fmt.Sprintf("%d /*%s*/", slices.Index(m.Architectures, arch), arch)
@@ -191,10 +191,10 @@ func (p *project) RunnerTables() string {
 	fields := []field{
 		{"program", literal(p.Name + "_run")},
 		{"external_weights", strconv.FormatBool(p.Weights.GetExternal())},
-		{"tolerances", out.table("double", "kTolerances", each(p.Outputs, func(port *plan.Port) string {
+		{"tolerances", out.table("double", "kTolerances", each(p.Main().Outputs, func(port *plan.Port) string {
 			return strconv.FormatFloat(port.Tolerance, 'g', -1, 64)
 		}))},
-		{"fixed_inputs", out.table("FixedInput", "kFixedInputs", each(p.FixedInputs, func(f *plan.FixedInput) string {
+		{"fixed_inputs", out.table("FixedInput", "kFixedInputs", each(p.Main().FixedInputs, func(f *plan.FixedInput) string {
 			return braces(literal(f.Name), literal(fmt.Sprintf("%v%v", tensor.DType(f.Dtype), f.Shape)), literal(hex.EncodeToString(f.Sha256)))
 		}))},
 		{"samples", out.table("Sample", "kSamples", each(p.Samples, func(s *plan.Sample) string {

@@ -57,9 +57,9 @@ func TestStandaloneProject(t *testing.T) {
 		flipByte(t, filepath.Join(b.dir, "manifest.pb"), 100)
 		out, _ = b.exit(t, runner, "verify")
 		wantText(t, out, "manifest.pb: changed or truncated")
-		must(t, os.WriteFile(filepath.Join(b.dir, "manifest.pb"), []byte{1 << 3, 2}, 0o666))
+		must(t, os.WriteFile(filepath.Join(b.dir, "manifest.pb"), []byte{1 << 3, 3}, 0o666))
 		out, _ = b.exit(t, runner, "verify")
-		wantText(t, out, "format version 2, which is newer")
+		wantText(t, out, "format version 3, which is newer")
 	})
 }
 

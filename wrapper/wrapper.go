@@ -158,7 +158,7 @@ func (p *project) ProcessorPattern() string {
 }
 
 func (p *project) UsesTMA() bool {
-	return slices.ContainsFunc(p.Variants, func(v *plan.Variant) bool { return slices.ContainsFunc(v.Launches, takesTensorMap) })
+	return slices.ContainsFunc(p.Main().Variants, func(v *plan.Variant) bool { return slices.ContainsFunc(v.Launches(), takesTensorMap) })
 }
 
 func (p *project) RuntimeSources() []string { return p.matching("aotpack/*.cpp") }
@@ -176,12 +176,12 @@ func (p *project) Signature() []string {
 	var lines []string
 	describe := func(role string, ports []*plan.Port) {
 		for _, port := range ports {
-			lines = append(lines, fmt.Sprintf("%-6s %q %v%s", role, port.Name, port.Type(), oneLine(p.FormatShape(port.Shape))))
+			lines = append(lines, fmt.Sprintf("%-6s %q %v%s", role, port.Name, port.Type(), oneLine(p.Main().FormatShape(port.Shape))))
 		}
 	}
-	describe("input", p.Inputs)
-	describe("output", p.Outputs)
-	for _, d := range p.Dims {
+	describe("input", p.Main().Inputs)
+	describe("output", p.Main().Outputs)
+	for _, d := range p.Main().Dims {
 		lines = append(lines, fmt.Sprintf("%-6s %s is from %d to %d", "where", oneLine(d.Name), d.Min, d.Max))
 	}
 	return lines

@@ -103,7 +103,7 @@ func Files(path string) (files []string) {
 
 // Read reads the one data set at path. Inputs that were fixed at build time may be present, and
 // must then agree with the package.
-func Read(path string, m *plan.Manifest) (*Set, error) {
+func Read(path string, entry *plan.Entry) (*Set, error) {
 	paths, err := List(path)
 	if err != nil {
 		return nil, err
@@ -111,7 +111,7 @@ func Read(path string, m *plan.Manifest) (*Set, error) {
 	if len(paths) > 1 {
 		return nil, fmt.Errorf("%s holds %d data sets; name one, such as %s", path, len(paths), paths[0])
 	}
-	r := newReader(m)
+	r := newReader(entry)
 	if err := r.read(paths[0]); err != nil {
 		return nil, err
 	}
@@ -123,7 +123,7 @@ func Read(path string, m *plan.Manifest) (*Set, error) {
 
 // A reader sorts tensors into a model's inputs and outputs.
 type reader struct {
-	manifest        *plan.Manifest
+	entry           *plan.Entry
 	inputs, outputs *side
 }
 
@@ -134,7 +134,7 @@ type side struct {
 	found map[string]*tensor.Tensor
 }
 
-func newReader(m *plan.Manifest) *reader {
+func newReader(entry *plan.Entry) *reader {
 	newSide := func(noun string, ports []*plan.Port) *side {
 		s := &side{noun, map[uint32]string{}, map[string]*tensor.Tensor{}}
 		for _, port := range ports {
@@ -142,8 +142,8 @@ func newReader(m *plan.Manifest) *reader {
 		}
 		return s
 	}
-	r := &reader{m, newSide("input", m.Inputs), newSide("output", m.Outputs)}
-	for _, fixed := range m.FixedInputs {
+	r := &reader{entry, newSide("input", entry.Inputs), newSide("output", entry.Outputs)}
+	for _, fixed := range entry.FixedInputs {
 		r.inputs.names[fixed.Position] = fixed.Name
 	}
 	return r
@@ -185,8 +185,8 @@ func (r *reader) readFile(path string, alone bool) error {
 			}
 		}
 		return nil
-	case alone && !isArchive(path) && len(r.manifest.Inputs) == 1:
-		r.inputs.found[r.manifest.Inputs[0].Name] = tensors[stem(path)]
+	case alone && !isArchive(path) && len(r.entry.Inputs) == 1:
+		r.inputs.found[r.entry.Inputs[0].Name] = tensors[stem(path)]
 		return nil
 	case !alone && isArchive(path) && stem(path) == "inputs":
 		sides = sides[:1]
@@ -211,8 +211,8 @@ func (r *reader) placeProto(file, name string, t *tensor.Tensor, alone bool) err
 	switch {
 	case slices.ContainsFunc(both, func(s *side) bool { return slices.Contains(s.list(), name) }):
 		return place([]*side{own}, name, t, true)
-	case alone && len(r.manifest.Inputs) == 1:
-		return place([]*side{own}, r.manifest.Inputs[0].Name, t, true)
+	case alone && len(r.entry.Inputs) == 1:
+		return place([]*side{own}, r.entry.Inputs[0].Name, t, true)
 	}
 	return place(both, file, t, false)
 }
@@ -264,7 +264,7 @@ func (r *reader) finish() error {
 	if onlyEchoes && len(r.outputs.found) < len(r.outputs.names) {
 		clear(r.outputs.found) // These were meant as inputs.
 	}
-	for _, fixed := range r.manifest.FixedInputs {
+	for _, fixed := range r.entry.FixedInputs {
 		if t := r.inputs.found[fixed.Name]; t != nil {
 			if err := fixed.Check(t); err != nil {
 				return err
@@ -272,7 +272,7 @@ func (r *reader) finish() error {
 			delete(r.inputs.found, fixed.Name)
 		}
 	}
-	for _, port := range r.manifest.Inputs {
+	for _, port := range r.entry.Inputs {
 		if r.inputs.found[port.Name] == nil {
 			return fmt.Errorf("input %q (input_%d) is missing", port.Name, port.Position)
 		}

@@ -77,7 +77,7 @@ func describe(set *Set) string {
 
 func TestRead(t *testing.T) {
 	seven := sha256.Sum256([]byte{7})
-	m := &plan.Manifest{
+	entry := &plan.Entry{
 		FixedInputs: []*plan.FixedInput{{Name: "axes", Dtype: uint32(tensor.Uint8), Sha256: seven[:], Position: 1}},
 		Inputs:      []*plan.Port{{Name: "x"}, {Name: "a/b", Position: 2}},
 		Outputs:     []*plan.Port{{Name: "y"}, {Name: "x", Position: 1}},
@@ -115,7 +115,7 @@ func TestRead(t *testing.T) {
 		"empty":                 {files{}, "holds no data set"},
 		"several":               {files{"a/x.npy": nil, "b/x.npy": nil}, "holds 2 data sets"},
 	} {
-		set, err := Read(test.files.write(t), m)
+		set, err := Read(test.files.write(t), entry)
 		got := fmt.Sprint(err)
 		if err == nil {
 			got = describe(set)
@@ -128,7 +128,7 @@ func TestRead(t *testing.T) {
 
 func TestLoneArrayIsTheOnlyInput(t *testing.T) {
 	path := filepath.Join(files{"cat.npy": npy(1)}.write(t), "cat.npy")
-	set, err := Read(path, &plan.Manifest{Inputs: []*plan.Port{{Name: "image"}}})
+	set, err := Read(path, &plan.Entry{Inputs: []*plan.Port{{Name: "image"}}})
 	if err != nil || describe(set) != "map[image:1] map[]" {
 		t.Errorf("got %v, %v", set, err)
 	}
@@ -143,12 +143,12 @@ func TestListCountsAsPeopleDo(t *testing.T) {
 }
 
 func TestShapesOfTheWidestRange(t *testing.T) {
-	m := &plan.Manifest{
+	entry := &plan.Entry{
 		Dims:   []*plan.Dim{{Name: "n", Max: math.MaxInt64}},
 		Exprs:  []*plan.Expr{{Op: plan.Expr_DIM}, {Value: 1}, {Op: plan.Expr_SUB, A: 0, B: 1}},
 		Guards: []*plan.Guard{{Slack: 2}},
 	}
-	if got := TypicalDims(m); !slices.Equal(got, []int64{1}) {
+	if got := TypicalDims(entry); !slices.Equal(got, []int64{1}) {
 		t.Errorf("got %v, want the least size that the guard allows", got)
 	}
 }

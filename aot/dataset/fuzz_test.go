@@ -26,7 +26,7 @@ func FuzzTensorFiles(f *testing.F) {
 		f.Add(data)
 	}
 	f.Add(safetensors(map[string]byte{"x": 1, "output_0": 2}))
-	m := &plan.Manifest{Inputs: []*plan.Port{{Name: "x"}}, Outputs: []*plan.Port{{Name: "y"}}}
+	entry := &plan.Entry{Inputs: []*plan.Port{{Name: "x"}}, Outputs: []*plan.Port{{Name: "y"}}}
 
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, path := range []string{"x.npy", "x.npz", "x.safetensors"} {
@@ -34,7 +34,7 @@ func FuzzTensorFiles(f *testing.F) {
 			if err != nil {
 				continue
 			}
-			r := newReader(m)
+			r := newReader(entry)
 			for name, got := range tensors {
 				// Writing checks the tensor, and whatever is accepted may become a package's sample.
 				if err := weights.WriteSafetensors(io.Discard, map[string]*tensor.Tensor{"t": got}); err != nil {

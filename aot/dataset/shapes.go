@@ -14,13 +14,13 @@ type Shape struct {
 	Dims  []int64
 }
 
-func minimumDims(m *plan.Manifest) []int64 { return dimsAt(m, (*plan.Dim).GetMin) }
-func typicalDims(m *plan.Manifest) []int64 { return dimsAt(m, (*plan.Dim).GetTypical) }
-func maximumDims(m *plan.Manifest) []int64 { return dimsAt(m, (*plan.Dim).GetMax) }
+func minimumDims(entry *plan.Entry) []int64 { return dimsAt(entry, (*plan.Dim).GetMin) }
+func typicalDims(entry *plan.Entry) []int64 { return dimsAt(entry, (*plan.Dim).GetTypical) }
+func maximumDims(entry *plan.Entry) []int64 { return dimsAt(entry, (*plan.Dim).GetMax) }
 
-func dimsAt(m *plan.Manifest, size func(*plan.Dim) int64) []int64 {
-	dims := make([]int64, len(m.Dims))
-	for i, dim := range m.Dims {
+func dimsAt(entry *plan.Entry, size func(*plan.Dim) int64) []int64 {
+	dims := make([]int64, len(entry.Dims))
+	for i, dim := range entry.Dims {
 		dims[i] = size(dim)
 	}
 	return dims
@@ -28,45 +28,45 @@ func dimsAt(m *plan.Manifest, size func(*plan.Dim) int64) []int64 {
 
 // SmallDims returns sizes at which a model is quick to evaluate. They are above 1 and unlike each
 // other where the ranges allow, so that a confusion of two axes shows.
-func SmallDims(m *plan.Manifest) (dims []int64, found bool) {
+func SmallDims(entry *plan.Entry) (dims []int64, found bool) {
 	sizes := []int64{2, 7, 5, 3, 6}
-	for i, dim := range m.Dims {
+	for i, dim := range entry.Dims {
 		dims = append(dims, min(max(sizes[i%len(sizes)], dim.Min), dim.Max))
 	}
-	return nearestDims(m, dims, anyDims)
+	return nearestDims(entry, dims, anyDims)
 }
 
 // TypicalDims returns the typical sizes, moved as little as the guards demand.
-func TypicalDims(m *plan.Manifest) []int64 {
-	if dims, found := nearestDims(m, typicalDims(m), anyDims); found {
+func TypicalDims(entry *plan.Entry) []int64 {
+	if dims, found := nearestDims(entry, typicalDims(entry), anyDims); found {
 		return dims
 	}
-	return typicalDims(m)
+	return typicalDims(entry)
 }
 
 // variantAt returns the variant that a run takes. The choice never depends on the SM count.
-func variantAt(m *plan.Manifest, arch string, dims []int64) *plan.Variant {
-	return m.VariantFor(arch, m.Evaluate(dims, 1))
+func variantAt(entry *plan.Entry, arch string, dims []int64) *plan.Variant {
+	return entry.VariantFor(arch, entry.Evaluate(dims, 1))
 }
 
 // AllShapes returns the minimum, typical and maximum shapes, each moved as little as the guards
 // demand, and one more for each variant of arch that those three miss.
-func AllShapes(m *plan.Manifest, arch string) []Shape {
+func AllShapes(entry *plan.Entry, arch string) []Shape {
 	var shapes []Shape
 	add := func(label string, target []int64, accept func([]int64) bool) {
-		dims, found := nearestDims(m, target, accept)
+		dims, found := nearestDims(entry, target, accept)
 		if found && !slices.ContainsFunc(shapes, func(s Shape) bool { return slices.Equal(s.Dims, dims) }) {
 			shapes = append(shapes, Shape{label, dims})
 		}
 	}
-	add("minimum shape", minimumDims(m), anyDims)
-	add("typical shape", typicalDims(m), anyDims)
-	add("maximum shape", maximumDims(m), anyDims)
-	for _, variant := range m.Variants {
-		takesVariant := func(dims []int64) bool { return variantAt(m, arch, dims) == variant }
+	add("minimum shape", minimumDims(entry), anyDims)
+	add("typical shape", typicalDims(entry), anyDims)
+	add("maximum shape", maximumDims(entry), anyDims)
+	for _, variant := range entry.Variants {
+		takesVariant := func(dims []int64) bool { return variantAt(entry, arch, dims) == variant }
 		if slices.Contains(variant.Architectures, arch) &&
 			!slices.ContainsFunc(shapes, func(s Shape) bool { return takesVariant(s.Dims) }) {
-			add("shape for "+variant.Name, typicalDims(m), takesVariant)
+			add("shape for "+variant.Name, typicalDims(entry), takesVariant)
 		}
 	}
 	return shapes
@@ -76,7 +76,7 @@ func anyDims([]int64) bool { return true }
 
 // nearestDims returns sizes close to target that pass the guards and accept. Guards are arbitrary
 // integer expressions, so this is a seeded search and may miss a rare solution.
-func nearestDims(m *plan.Manifest, target []int64, accept func([]int64) bool) (best []int64, found bool) {
+func nearestDims(entry *plan.Entry, target []int64, accept func([]int64) bool) (best []int64, found bool) {
 	random := rand.New(rand.NewPCG(1, 1))
 	bestDistance := math.Inf(1)
 	dims := slices.Clone(target)
@@ -85,10 +85,10 @@ func nearestDims(m *plan.Manifest, target []int64, accept func([]int64) bool) (b
 		for i := range dims {
 			distance += math.Abs(math.Log(float64(dims[i]+1) / float64(target[i]+1)))
 		}
-		if distance < bestDistance && m.CheckDims(dims) == nil && accept(dims) {
+		if distance < bestDistance && entry.CheckDims(dims) == nil && accept(dims) {
 			best, bestDistance, found = slices.Clone(dims), distance, true
 		}
-		for i, dim := range m.Dims {
+		for i, dim := range entry.Dims {
 			dims[i] = min(max(drawSize(random, dim, target[i]), dim.Min), dim.Max)
 		}
 	}

@@ -14,9 +14,9 @@ import (
 // Type returns the port's element type.
 func (p *Port) Type() tensor.DType { return tensor.DType(p.Dtype) }
 
-// Bind checks a run's inputs against the model and returns the size of each of m.Dims.
-func (m *Manifest) Bind(inputs map[string]*tensor.Tensor) ([]int64, error) {
-	if err := m.CheckInputNames(slices.Collect(maps.Keys(inputs))); err != nil {
+// Bind checks a run's inputs against the model and returns the size of each of e.Dims.
+func (e *Entry) Bind(inputs map[string]*tensor.Tensor) ([]int64, error) {
+	if err := e.CheckInputNames(slices.Collect(maps.Keys(inputs))); err != nil {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(inputs)) {
@@ -27,22 +27,22 @@ func (m *Manifest) Bind(inputs map[string]*tensor.Tensor) ([]int64, error) {
 			return nil, fmt.Errorf("input %q: %w", name, err)
 		}
 	}
-	for _, fixed := range m.FixedInputs {
+	for _, fixed := range e.FixedInputs {
 		if t, given := inputs[fixed.Name]; given {
 			if err := fixed.Check(t); err != nil {
 				return nil, err
 			}
 		}
 	}
-	shapes := make([][]int64, len(m.Inputs))
-	for i, port := range m.Inputs {
+	shapes := make([][]int64, len(e.Inputs))
+	for i, port := range e.Inputs {
 		t := inputs[port.Name]
 		if t.DType != port.Type() {
 			return nil, fmt.Errorf("input %q must be %v, not %v", port.Name, port.Type(), t.DType)
 		}
 		shapes[i] = t.Shape
 	}
-	return m.BindShapes(shapes)
+	return e.BindShapes(shapes)
 }
 
 // Check reports whether t has the type, shape and contents that the input was fixed to.
@@ -56,16 +56,16 @@ func (f *FixedInput) Check(t *tensor.Tensor) error {
 }
 
 // CheckInputNames requires every input, allows the fixed inputs, and refuses any other name.
-func (m *Manifest) CheckInputNames(names []string) error {
+func (e *Entry) CheckInputNames(names []string) error {
 	var wanted, missing []string
-	for _, port := range m.Inputs {
+	for _, port := range e.Inputs {
 		wanted = append(wanted, port.Name)
 		if !slices.Contains(names, port.Name) {
 			missing = append(missing, port.Name)
 		}
 	}
 	for _, name := range slices.Sorted(slices.Values(names)) {
-		fixed := slices.ContainsFunc(m.FixedInputs, func(f *FixedInput) bool { return f.Name == name })
+		fixed := slices.ContainsFunc(e.FixedInputs, func(f *FixedInput) bool { return f.Name == name })
 		if !fixed && !slices.Contains(wanted, name) {
 			return fmt.Errorf("unknown input %q; the model takes %s", name, quoted(wanted))
 		}
@@ -76,48 +76,48 @@ func (m *Manifest) CheckInputNames(names []string) error {
 	return nil
 }
 
-// BindShapes returns the size of each of m.Dims, given the shape of each of m.Inputs.
-func (m *Manifest) BindShapes(shapes [][]int64) ([]int64, error) {
-	for i, port := range m.Inputs {
+// BindShapes returns the size of each of e.Dims, given the shape of each of e.Inputs.
+func (e *Entry) BindShapes(shapes [][]int64) ([]int64, error) {
+	for i, port := range e.Inputs {
 		if len(shapes[i]) != len(port.Shape) {
 			return nil, fmt.Errorf("input %q has shape %v, but must have rank %d: %s",
-				port.Name, shapes[i], len(port.Shape), m.FormatShape(port.Shape))
+				port.Name, shapes[i], len(port.Shape), e.FormatShape(port.Shape))
 		}
 	}
-	dims := make([]int64, len(m.Dims))
-	for i, d := range m.Dims {
+	dims := make([]int64, len(e.Dims))
+	for i, d := range e.Dims {
 		dims[i] = apply(Expr_DIV, shapes[d.Input][d.Axis]-d.Offset, d.Scale)
 		if err := d.checkRange(dims[i]); err != nil {
-			return nil, fmt.Errorf("input %q has shape %v: %w", m.Inputs[d.Input].Name, shapes[d.Input], err)
+			return nil, fmt.Errorf("input %q has shape %v: %w", e.Inputs[d.Input].Name, shapes[d.Input], err)
 		}
 	}
-	values := m.Evaluate(dims, 1)
-	for i, port := range m.Inputs {
-		for axis, e := range port.Shape {
-			if shapes[i][axis] != values[e] {
+	values := e.Evaluate(dims, 1)
+	for i, port := range e.Inputs {
+		for axis, x := range port.Shape {
+			if shapes[i][axis] != values[x] {
 				return nil, fmt.Errorf("input %q has shape %v, but axis %d must be %s",
-					port.Name, shapes[i], axis, m.explainSize(e, values[e]))
+					port.Name, shapes[i], axis, e.explainSize(x, values[x]))
 			}
 		}
 	}
-	return dims, m.checkGuards(dims, values)
+	return dims, e.checkGuards(dims, values)
 }
 
-func (m *Manifest) explainSize(expr uint32, value int64) string {
-	switch e := m.Exprs[expr]; e.Op {
+func (e *Entry) explainSize(expr uint32, value int64) string {
+	switch x := e.Exprs[expr]; x.Op {
 	case Expr_CONST:
 		return fmt.Sprint(value)
 	case Expr_DIM:
-		d := m.Dims[e.Value]
-		return fmt.Sprintf("%s, which axis %d of input %q sets to %d", d.Name, d.Axis, m.Inputs[d.Input].Name, value)
+		d := e.Dims[x.Value]
+		return fmt.Sprintf("%s, which axis %d of input %q sets to %d", d.Name, d.Axis, e.Inputs[d.Input].Name, value)
 	}
-	return fmt.Sprintf("%s, which is %d", m.Format(expr), value)
+	return fmt.Sprintf("%s, which is %d", e.Format(expr), value)
 }
 
-// BindNames returns the size of each of m.Dims, given some by name. The others are typical.
-func (m *Manifest) BindNames(sizes map[string]int64) ([]int64, error) {
-	names, dims := make([]string, len(m.Dims)), make([]int64, len(m.Dims))
-	for i, d := range m.Dims {
+// BindNames returns the size of each of e.Dims, given some by name. The others are typical.
+func (e *Entry) BindNames(sizes map[string]int64) ([]int64, error) {
+	names, dims := make([]string, len(e.Dims)), make([]int64, len(e.Dims))
+	for i, d := range e.Dims {
 		names[i], dims[i] = d.Name, d.Typical
 	}
 	for _, name := range slices.Sorted(maps.Keys(sizes)) {
@@ -127,17 +127,17 @@ func (m *Manifest) BindNames(sizes map[string]int64) ([]int64, error) {
 		}
 		dims[i] = sizes[name]
 	}
-	return dims, m.CheckDims(dims)
+	return dims, e.CheckDims(dims)
 }
 
 // CheckDims reports a size that is out of its range or fails a guard.
-func (m *Manifest) CheckDims(dims []int64) error {
-	for i, d := range m.Dims {
+func (e *Entry) CheckDims(dims []int64) error {
+	for i, d := range e.Dims {
 		if err := d.checkRange(dims[i]); err != nil {
 			return err
 		}
 	}
-	return m.checkGuards(dims, m.Evaluate(dims, 1))
+	return e.checkGuards(dims, e.Evaluate(dims, 1))
 }
 
 func (d *Dim) checkRange(size int64) error {
@@ -147,30 +147,30 @@ func (d *Dim) checkRange(size int64) error {
 	return nil
 }
 
-func (m *Manifest) checkGuards(dims, values []int64) error {
-	for _, g := range m.Guards {
+func (e *Entry) checkGuards(dims, values []int64) error {
+	for _, g := range e.Guards {
 		if values[g.Slack] < 0 {
-			return fmt.Errorf("%s (%s)", g.Message, m.FormatDims(dims))
+			return fmt.Errorf("%s (%s)", g.Message, e.FormatDims(dims))
 		}
 	}
 	return nil
 }
 
 // FormatDims returns the sizes with their names: "batch=2, seq=128".
-func (m *Manifest) FormatDims(dims []int64) string {
+func (e *Entry) FormatDims(dims []int64) string {
 	if len(dims) == 0 {
 		return "its only shape"
 	}
 	sizes := make([]string, len(dims))
-	for i, d := range m.Dims {
+	for i, d := range e.Dims {
 		sizes[i] = fmt.Sprintf("%s=%d", d.Name, dims[i])
 	}
 	return strings.Join(sizes, ", ")
 }
 
-// VariantFor returns the variant that a run takes, or nil if arch is not one of m.Architectures.
-func (m *Manifest) VariantFor(arch string, values []int64) *Variant {
-	for _, v := range m.Variants {
+// VariantFor returns the variant that a run takes, or nil if arch is not one of the package's.
+func (e *Entry) VariantFor(arch string, values []int64) *Variant {
+	for _, v := range e.Variants {
 		if slices.Contains(v.Architectures, arch) && v.holds(values) {
 			return v
 		}
@@ -194,13 +194,11 @@ func (k *Kernel) ImageFor(arch string) *Image {
 
 // DynamicSharedBytes bounds what a launch of each of m.Kernels asks for on arch, at any shape.
 func (m *Manifest) DynamicSharedBytes(arch string) []int {
-	spans, _ := m.spans() // Check has ruled out an error.
 	most := make([]int, len(m.Kernels))
-	for _, v := range m.Variants {
-		if slices.Contains(v.Architectures, arch) {
-			for _, l := range v.Launches {
-				most[l.Kernel] = max(most[l.Kernel], int(min(spans[l.SharedBytes].high, maxSharedBytes)))
-			}
+	for _, e := range m.Entries {
+		spans, _ := e.spans() // Check has ruled out an error.
+		for _, l := range e.launchesFor(arch) {
+			most[l.Kernel] = max(most[l.Kernel], int(min(spans[l.SharedBytes].high, maxSharedBytes)))
 		}
 	}
 	return most

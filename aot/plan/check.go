@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"math"
 	"regexp"
@@ -31,26 +30,42 @@ type checker struct {
 	stored bool
 
 	listed map[string]*File
-	spans  []span
 	images []archSet          // by kernel
 	seen   map[[2]string]bool // by kind and name
 	where  func() string
 	err    error
+
+	e     *Entry // the one being checked
+	spans []span // of its expressions
 }
 
 func (c *checker) run() error {
 	c.seen = map[[2]string]bool{}
-	// Each step may rely on those before it.
-	for _, step := range []func(){c.tables, c.files, c.header, c.exprs, c.ports, c.dims, c.weights, c.kernels, c.variants, c.extremes} {
-		if step(); c.err != nil {
-			return fmt.Errorf("invalid plan: %w", c.err)
-		}
+	if c.inTurn(c.tables, c.files, c.header, c.weights, c.kernels, c.entries, c.generation); c.err != nil {
+		return fmt.Errorf("invalid plan: %w", c.err)
 	}
 	return nil
 }
 
+// inTurn stops at the first failure, so that each check may rely on those before it.
+func (c *checker) inTurn(checks ...func()) {
+	for _, check := range checks {
+		if c.err == nil {
+			check()
+		}
+	}
+}
+
 func (c *checker) at(format string, args ...any) {
 	c.where = func() string { return fmt.Sprintf(format, args...) }
+}
+
+// inEntry is like at, and also names the entry if there are several.
+func (c *checker) inEntry(format string, args ...any) {
+	if len(c.m.Entries) > 1 {
+		format, args = "entry %q, "+format, slices.Insert(args, 0, any(c.e.Name))
+	}
+	c.at(format, args...)
 }
 
 // require cuts its message short, since the names in it may be of any length.
@@ -97,7 +112,7 @@ func (c *checker) archSet(names ...string) (set archSet) {
 func (c *checker) launchExprs(exprs ...uint32) {
 	for _, e := range exprs {
 		if c.index("expression", e, len(c.spans)) && c.spans[e].overflows && c.err == nil {
-			c.require(false, "%s can overflow 64 bits; narrow the dimensions' ranges", c.m.Format(e))
+			c.require(false, "%s can overflow 64 bits; narrow the dimensions' ranges", c.e.Format(e))
 		}
 	}
 }
@@ -114,6 +129,7 @@ func (c *checker) header() {
 	m := c.m
 	c.at("package")
 	c.identifier("package", m.Name)
+	c.require(len(m.Entries) > 0, "it has no entry")
 	c.require(len(m.Architectures) > 0, "it has no architecture")
 	for _, arch := range m.Architectures {
 		c.require(architecture.MatchString(arch), "%q is not an architecture", arch)
@@ -124,74 +140,13 @@ func (c *checker) header() {
 	}
 	for _, s := range m.Samples {
 		c.at("sample %q", s.Name)
+		c.index("entry", s.Entry, len(m.Entries))
 		c.path(s.InputsPath)
 		c.path(s.OutputsPath)
 	}
 	for i, f := range m.Faults {
 		c.at("fault %d", i+1)
 		c.index("node", f.Node, len(m.Nodes))
-	}
-}
-
-func (c *checker) exprs() {
-	c.spans, c.err = c.m.spans()
-	for i, g := range c.m.Guards {
-		c.at("guard %d", i)
-		c.sizeExprs(g.Slack)
-	}
-}
-
-func (c *checker) ports() {
-	for _, p := range c.m.Inputs {
-		c.port("input", p)
-		if p.hasValueLimit() {
-			c.sizeExprs(p.ValueLimit)
-		}
-	}
-	for _, f := range c.m.FixedInputs {
-		c.at("input %q", f.Name)
-		c.unique("input", f.Name)
-		c.dtype(f.Dtype)
-		c.limit("axes", len(f.Shape), maxRank)
-		c.require(len(f.Sha256) == sha256.Size, "it has no valid hash")
-	}
-	for _, p := range c.m.Outputs {
-		c.port("output", p)
-		c.require(p.Tolerance >= 0 && !math.IsInf(p.Tolerance, 0), "its tolerance is %v", p.Tolerance)
-		if p.AliasesInput != nil {
-			c.index("input", *p.AliasesInput, len(c.m.Inputs))
-		}
-	}
-}
-
-func (c *checker) port(kind string, p *Port) {
-	c.at("%s %q", kind, p.Name)
-	c.unique(kind, p.Name)
-	c.dtype(p.Dtype)
-	c.limit("axes", len(p.Shape), maxRank)
-	if c.sizeExprs(p.Shape...); c.err != nil {
-		return
-	}
-	largest := make([]int64, len(p.Shape))
-	for i, e := range p.Shape {
-		largest[i] = max(c.spans[e].high, 1)
-	}
-	_, err := tensor.ByteSize(p.Type(), largest)
-	c.require(err == nil, "its size can overflow 64 bits; narrow the dimensions' ranges")
-}
-
-func (c *checker) dims() {
-	for _, d := range c.m.Dims {
-		c.at("dimension %q", d.Name)
-		c.unique("dimension", d.Name)
-		c.limit("bytes in its name", len(d.Name), maxNameBytes)
-		c.require(0 <= d.Min && d.Min <= d.Typical && d.Typical <= d.Max,
-			"%d:%d:%d is not a range", d.Min, d.Typical, d.Max)
-		c.require(0 < d.Scale && d.Scale <= math.MaxInt32 && math.MinInt32 <= d.Offset && d.Offset <= math.MaxInt32,
-			"scale %d or offset %d is out of range", d.Scale, d.Offset)
-		if c.index("input", d.Input, len(c.m.Inputs)) {
-			c.index("axis", d.Axis, len(c.m.Inputs[d.Input].Shape))
-		}
 	}
 }
 
@@ -239,78 +194,4 @@ func (c *checker) kernels() {
 		}
 		c.images = append(c.images, c.archSet(archs...))
 	}
-}
-
-func (c *checker) variants() {
-	served := map[string]bool{}
-	for _, v := range c.m.Variants {
-		c.at("variant %q", v.Name)
-		c.identifier("variant", v.Name)
-		archs := c.archSet(v.Architectures...)
-		for _, arch := range v.Architectures {
-			served[arch] = len(v.Conditions) == 0
-		}
-		c.limit("conditions", len(v.Conditions), maxConditions)
-		c.sizeExprs(v.Conditions...)
-		c.sizeExprs(v.WorkspaceBytes)
-		for _, b := range v.Buffers {
-			c.at("variant %q, buffer %q", v.Name, b.Name)
-			c.buffer(b)
-		}
-		for i, l := range v.Launches {
-			c.at("variant %q, launch %d", v.Name, i)
-			c.launch(v, archs, l)
-		}
-	}
-	c.at("package")
-	for _, arch := range c.m.Architectures {
-		c.require(served[arch], "%s needs a last variant without conditions", arch)
-	}
-}
-
-func (c *checker) buffer(b *Buffer) {
-	c.sizeExprs(b.Bytes)
-	switch b.Space {
-	case Buffer_ARENA:
-		c.sizeExprs(b.Offset)
-	case Buffer_INPUT:
-		c.index("input", b.Index, len(c.m.Inputs))
-	case Buffer_OUTPUT:
-		c.index("output", b.Index, len(c.m.Outputs))
-	case Buffer_WEIGHT:
-		c.index("weight", b.Index, len(c.m.Weights.GetSlots()))
-	default:
-		c.require(false, "unknown space %d", b.Space)
-	}
-}
-
-// extremes tries each variant at the smallest, typical and largest shapes.
-func (c *checker) extremes() {
-	const someSMCount = 132
-	var points [3][]int64
-	for _, d := range c.m.Dims {
-		points = [3][]int64{append(points[0], d.Min), append(points[1], d.Typical), append(points[2], d.Max)}
-	}
-	for _, dims := range slices.CompactFunc(points[:], slices.Equal) {
-		values := c.m.Evaluate(dims, someSMCount)
-		if c.m.checkGuards(dims, values) != nil {
-			continue
-		}
-		c.at("at %s", c.m.FormatDims(dims))
-		tried := map[*Variant]bool{}
-		for _, arch := range c.m.Architectures {
-			if v := c.m.VariantFor(arch, values); !tried[v] && v.fitsSomeDevice(values) {
-				tried[v] = true
-				err := c.m.CheckRun(v, values)
-				c.require(err == nil, "%v", err)
-			}
-		}
-	}
-}
-
-// fitsSomeDevice lets each dimension have a generous range, although no device could hold them
-// all at their maximum together, and no grid could cover them.
-func (v *Variant) fitsSomeDevice(values []int64) bool {
-	const moreThanAnyDevice = 1 << 38
-	return !slices.ContainsFunc(v.Buffers, func(b *Buffer) bool { return values[b.Bytes] >= moreThanAnyDevice })
 }

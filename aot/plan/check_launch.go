@@ -21,7 +21,7 @@ const (
 var maxGrid = [3]int64{math.MaxInt32, math.MaxUint16, math.MaxUint16}
 
 // launch checks all that does not depend on the dimensions' values.
-func (c *checker) launch(v *Variant, archs archSet, l *Launch) {
+func (c *checker) launch(in *scope, l *Launch) {
 	c.require(len(l.Grid) == 3, "its grid needs three sizes")
 	c.require(isBox(l.Block, maxBlockThreads), "%v is not a valid block", l.Block)
 	c.require(len(l.Cluster) == 0 || isBox(l.Cluster, maxClusterBlocks), "%v is not a valid cluster", l.Cluster)
@@ -33,7 +33,7 @@ func (c *checker) launch(v *Variant, archs archSet, l *Launch) {
 		c.index("node", n, len(c.m.Nodes))
 	}
 	for _, s := range l.Stores {
-		c.index("buffer", s.Buffer, len(v.Buffers))
+		c.index("buffer", s.Buffer, len(in.variant.Buffers))
 		c.dtype(s.Dtype)
 		c.require(len(s.Order) <= maxRank && isPermutation(s.Order), "%v is not an order of axes", s.Order)
 	}
@@ -41,12 +41,12 @@ func (c *checker) launch(v *Variant, archs archSet, l *Launch) {
 		return
 	}
 	k := c.m.Kernels[l.Kernel]
-	if missing := archs &^ c.images[l.Kernel]; missing != 0 {
+	if missing := in.archs &^ c.images[l.Kernel]; missing != 0 {
 		c.require(false, "kernel %s has no image for %s", k.Name, c.m.Architectures[bits.TrailingZeros64(uint64(missing))])
 	}
 	if c.require(len(l.Args) == len(k.ParamSizes), "kernel %s takes %d arguments, not %d", k.Name, len(k.ParamSizes), len(l.Args)) {
 		for i, arg := range l.Args {
-			c.require(slices.Contains(c.arg(v, arg), k.ParamSizes[i]),
+			c.require(slices.Contains(c.arg(in, arg), k.ParamSizes[i]),
 				"argument %d does not suit a parameter of %d bytes", i, k.ParamSizes[i])
 		}
 	}
@@ -67,21 +67,26 @@ func isPermutation(order []uint32) bool {
 }
 
 // arg checks an argument and returns the parameter sizes that it suits.
-func (c *checker) arg(v *Variant, arg *Arg) []uint32 {
+func (c *checker) arg(in *scope, arg *Arg) []uint32 {
 	switch value := arg.Value.(type) {
 	case *Arg_Buffer:
-		c.index("buffer", value.Buffer, len(v.Buffers))
+		c.index("buffer", value.Buffer, len(in.variant.Buffers))
 		return []uint32{pointerBytes}
 	case *Arg_Status:
 		return []uint32{pointerBytes}
 	case *Arg_Integer:
 		c.launchExprs(value.Integer)
 		return []uint32{1, 2, 4, 8}
+	case *Arg_Trip:
+		if c.index("enclosing loop", value.Trip, len(in.loops)) {
+			c.require(in.loops[value.Trip].Predicate == nil, "a loop with a predicate has no trip's number to pass")
+		}
+		return []uint32{4, 8}
 	case *Arg_Bits:
 		return []uint32{1, 2, 4, 8}
 	case *Arg_TensorMap:
 		t := value.TensorMap
-		c.index("buffer", t.Buffer, len(v.Buffers))
+		c.index("buffer", t.Buffer, len(in.variant.Buffers))
 		c.dtype(t.Dtype)
 		c.require(len(t.Dims) >= 1 && len(t.Dims) <= 5 && len(t.Box) == len(t.Dims) && len(t.Strides) == len(t.Dims)-1,
 			"a tensor map's lists must match a rank from 1 to 5")
@@ -92,9 +97,9 @@ func (c *checker) arg(v *Variant, arg *Arg) []uint32 {
 }
 
 // CheckRun reports whether, at the given values of the expressions, every buffer of v lies within
-// its memory and every launch is one that the driver accepts.
-func (m *Manifest) CheckRun(v *Variant, values []int64) error {
-	for _, p := range slices.Concat(m.Inputs, m.Outputs) {
+// its memory, every launch is one that the driver accepts, and the loops can be unrolled.
+func (m *Manifest) CheckRun(e *Entry, v *Variant, values []int64) error {
+	for _, p := range slices.Concat(e.Inputs, e.Outputs, e.States) {
 		if _, err := tensor.ByteSize(p.Type(), Select(values, p.Shape)); err != nil {
 			return fmt.Errorf("%q: %w", p.Name, err)
 		}
@@ -103,30 +108,25 @@ func (m *Manifest) CheckRun(v *Variant, values []int64) error {
 		return fmt.Errorf("variant %q has a negative workspace", v.Name)
 	}
 	for _, b := range v.Buffers {
-		offset, total := m.extent(v, b, values)
+		offset, total := m.extent(e, v, b, values)
 		if !within(offset, values[b.Bytes], total) || offset%Alignment != 0 {
 			return fmt.Errorf("variant %q, buffer %q: %d bytes at offset %d are misaligned or lie outside the %d of its memory",
 				v.Name, b.Name, values[b.Bytes], offset, total)
 		}
 	}
-	for i, l := range v.Launches {
-		if l.Skipped(values) {
-			continue
-		}
-		if err := m.checkLaunch(v, l, values); err != nil {
-			return fmt.Errorf("variant %q, launch %d (%s): %w", v.Name, i, m.Kernels[l.Kernel].Name, err)
-		}
-	}
-	return nil
+	_, err := (&runChecker{m, v, values}).steps(v.Steps)
+	return err
 }
 
 // extent returns where a buffer starts in the memory that holds it, and that memory's size.
-func (m *Manifest) extent(v *Variant, b *Buffer, values []int64) (offset, total int64) {
+func (m *Manifest) extent(e *Entry, v *Variant, b *Buffer, values []int64) (offset, total int64) {
 	switch b.Space {
 	case Buffer_INPUT:
-		return 0, m.Inputs[b.Index].Bytes(values)
+		return 0, e.Inputs[b.Index].Bytes(values)
 	case Buffer_OUTPUT:
-		return 0, m.Outputs[b.Index].Bytes(values)
+		return 0, e.Outputs[b.Index].Bytes(values)
+	case Buffer_STATE:
+		return 0, e.States[b.Index].Bytes(values)
 	case Buffer_WEIGHT:
 		return 0, m.Weights.Slots[b.Index].Bytes() // not the blob, since other weights may lay it out differently
 	default:

@@ -7,20 +7,20 @@ import (
 	"strings"
 )
 
-// Evaluate returns the value of every expression, given the size of each of m.Dims.
+// Evaluate returns the value of every expression, given the size of each of e.Dims.
 // Within the dimensions' ranges, no value that a run depends on overflows.
-func (m *Manifest) Evaluate(dims []int64, smCount int) []int64 {
-	values := make([]int64, len(m.Exprs))
-	for i, e := range m.Exprs {
-		switch e.Op {
+func (e *Entry) Evaluate(dims []int64, smCount int) []int64 {
+	values := make([]int64, len(e.Exprs))
+	for i, x := range e.Exprs {
+		switch x.Op {
 		case Expr_CONST:
-			values[i] = e.Value
+			values[i] = x.Value
 		case Expr_DIM:
-			values[i] = dims[e.Value]
+			values[i] = dims[x.Value]
 		case Expr_SM_COUNT:
 			values[i] = int64(smCount)
 		default:
-			values[i] = apply(e.Op, values[e.A], values[e.B])
+			values[i] = apply(x.Op, values[x.A], values[x.B])
 		}
 	}
 	return values
@@ -64,17 +64,17 @@ func apply(op Expr_Op, a, b int64) int64 {
 func (e *Expr) isBinary() bool { return e.Op >= Expr_ADD }
 
 // Format returns an expression as people write it: "past + seq". Division rounds down.
-func (m *Manifest) Format(expr uint32) string {
-	f := formatter{m: m}
+func (e *Entry) Format(expr uint32) string {
+	f := formatter{entry: e}
 	f.write(expr, 0, 0)
 	return f.String()
 }
 
 // FormatShape returns a list of expressions in brackets: "[batch, past + seq]".
-func (m *Manifest) FormatShape(exprs []uint32) string {
+func (e *Entry) FormatShape(exprs []uint32) string {
 	sizes := make([]string, len(exprs))
-	for i, e := range exprs {
-		sizes[i] = m.Format(e)
+	for i, x := range exprs {
+		sizes[i] = e.Format(x)
 	}
 	return "[" + strings.Join(sizes, ", ") + "]"
 }
@@ -89,7 +89,7 @@ var infix = map[Expr_Op]struct {
 
 type formatter struct {
 	strings.Builder
-	m *Manifest
+	entry *Entry
 }
 
 // write adds parentheses if the expression binds less tightly than precedence.
@@ -98,11 +98,11 @@ func (f *formatter) write(expr uint32, precedence, depth int) {
 		f.WriteString("…")
 		return
 	}
-	switch e := f.m.Exprs[expr]; e.Op {
+	switch e := f.entry.Exprs[expr]; e.Op {
 	case Expr_CONST:
 		f.WriteString(strconv.FormatInt(e.Value, 10))
 	case Expr_DIM:
-		f.WriteString(f.m.Dims[e.Value].Name)
+		f.WriteString(f.entry.Dims[e.Value].Name)
 	case Expr_SM_COUNT:
 		f.WriteString("sm_count")
 	case Expr_MIN, Expr_MAX:
@@ -134,19 +134,19 @@ type span struct {
 }
 
 // spans checks the expression table and bounds each of its entries.
-func (m *Manifest) spans() ([]span, error) {
-	spans := make([]span, len(m.Exprs))
-	for i, e := range m.Exprs {
+func (e *Entry) spans() ([]span, error) {
+	spans := make([]span, len(e.Exprs))
+	for i, x := range e.Exprs {
 		switch {
-		case e.Op == Expr_CONST:
-			spans[i] = span{low: e.Value, high: e.Value}
-		case e.Op == Expr_DIM && 0 <= e.Value && e.Value < int64(len(m.Dims)):
-			spans[i] = span{low: m.Dims[e.Value].Min, high: m.Dims[e.Value].Max}
-		case e.Op == Expr_SM_COUNT:
+		case x.Op == Expr_CONST:
+			spans[i] = span{low: x.Value, high: x.Value}
+		case x.Op == Expr_DIM && 0 <= x.Value && x.Value < int64(len(e.Dims)):
+			spans[i] = span{low: e.Dims[x.Value].Min, high: e.Dims[x.Value].Max}
+		case x.Op == Expr_SM_COUNT:
 			spans[i] = span{low: 1, high: maxSMCount, usesSMCount: true}
-		case e.isBinary() && e.Op <= Expr_MAX && int(e.A) < i && int(e.B) < i:
-			a, b := spans[e.A], spans[e.B]
-			spans[i] = combine(e.Op, a, b)
+		case x.isBinary() && x.Op <= Expr_MAX && int(x.A) < i && int(x.B) < i:
+			a, b := spans[x.A], spans[x.B]
+			spans[i] = combine(x.Op, a, b)
 			spans[i].overflows = spans[i].overflows || a.overflows || b.overflows
 			spans[i].usesSMCount = a.usesSMCount || b.usesSMCount
 		default:

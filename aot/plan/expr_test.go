@@ -16,7 +16,7 @@ func TestDivisionRoundsDown(t *testing.T) {
 func TestSpansHoldEveryValue(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 500 {
-		m := &Manifest{Dims: []*Dim{{Name: "n", Min: 0, Max: 12}}, Exprs: []*Expr{{Op: Expr_DIM}, {Value: random.Int64N(15) - 7}, {Value: 3}}}
+		m := &Entry{Dims: []*Dim{{Name: "n", Min: 0, Max: 12}}, Exprs: []*Expr{{Op: Expr_DIM}, {Value: random.Int64N(15) - 7}, {Value: 3}}}
 		for i := uint32(3); i < 9; i++ {
 			m.Exprs = append(m.Exprs, &Expr{Op: Expr_ADD + Expr_Op(random.IntN(7)), A: random.Uint32N(i), B: random.Uint32N(i)})
 		}
@@ -35,7 +35,7 @@ func TestSpansHoldEveryValue(t *testing.T) {
 }
 
 func TestFormat(t *testing.T) {
-	m := &Manifest{Dims: []*Dim{{Name: "n"}}, Exprs: []*Expr{
+	m := &Entry{Dims: []*Dim{{Name: "n"}}, Exprs: []*Expr{
 		{Op: Expr_DIM}, {Value: 2}, {Op: Expr_SUB, B: 1}, {Op: Expr_MUL, A: 2, B: 1}, {Op: Expr_SUB, A: 3, B: 2}, {Op: Expr_MIN, A: 4},
 	}}
 	if got, want := m.Format(5), "min((n - 2)*2 - (n - 2), n)"; got != want {

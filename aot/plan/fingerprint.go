@@ -14,10 +14,7 @@ import (
 // Fingerprint returns the value for m.PlanSha256, given the package's files by path. It covers the
 // plan, the files under kernels/, and the type and shape of each weight.
 func Fingerprint(m *Manifest, files map[string][]byte) []byte {
-	computation := &Manifest{
-		Exprs: m.Exprs, Dims: m.Dims, Guards: m.Guards, Inputs: m.Inputs, Outputs: m.Outputs,
-		FixedInputs: m.FixedInputs, Kernels: m.Kernels, Variants: m.Variants,
-	}
+	computation := &Manifest{Entries: m.Entries, Kernels: m.Kernels}
 	// Marshalling fails only for text that is not UTF-8, which Encode reports.
 	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(computation)
 	hash := sha256.New()

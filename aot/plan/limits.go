@@ -1,11 +1,6 @@
 package plan
 
-import (
-	"fmt"
-
-	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/reflect/protoreflect"
-)
+import "fmt"
 
 // These limits lie well above real models. They bound the time and memory that it takes to decode
 // and check a manifest. docs/security.md lists them.
@@ -13,14 +8,18 @@ const (
 	MaxManifestBytes = 32 << 20
 	MaxFiles         = 1 << 16
 
-	maxEntries       = 1 << 22 // in all tables; two bytes can encode one that takes hundreds in memory
+	maxRecords       = 1 << 22 // in all tables; two bytes can encode one that takes hundreds in memory
 	maxArchitectures = 64      // the bits of an archSet
+	maxEntries       = 64
 	maxDims          = 1 << 10
 	maxPorts         = 1 << 13 // of each kind
 	maxRank          = 32
 	maxExprs         = 1 << 18
 	maxVariants      = 1 << 12
 	maxConditions    = 1 << 10 // of a variant
+	maxNesting       = 16      // of loops and branches
+	maxUnrolled      = 1 << 20 // steps of a run
+	maxStopTokens    = 1 << 10
 	maxNameBytes     = 1 << 10 // of an identifier or a dimension
 	maxPathBytes     = 512
 	maxPathLevels    = 16
@@ -34,51 +33,27 @@ func checkManifestSize(size int64) error {
 	return nil
 }
 
-// checkEncodedSize applies the limits that must hold before a manifest is decoded.
-func checkEncodedSize(data []byte) error {
-	if err := checkManifestSize(int64(len(data))); err != nil {
-		return err
-	}
-	if entries := countEntries(data, (*Manifest)(nil).ProtoReflect().Descriptor()); entries > maxEntries {
-		return fmt.Errorf("the manifest's tables have %d entries, and the limit is %d", entries, maxEntries)
-	}
-	return nil
-}
-
-// countEntries returns how many messages and listed strings an encoded message holds. It stops at a
-// malformed field, as the decoder will. No message contains its own type, so the recursion is shallow.
-func countEntries(data []byte, message protoreflect.MessageDescriptor) (count int) {
-	for {
-		number, wireType, length := protowire.ConsumeField(data)
-		if length < 0 {
-			return count
-		}
-		switch field := message.Fields().ByNumber(number); {
-		case field == nil || wireType != protowire.BytesType:
-		case field.Message() != nil:
-			_, tagLength := protowire.ConsumeVarint(data)
-			contents, _ := protowire.ConsumeBytes(data[tagLength:])
-			count += 1 + countEntries(contents, field.Message())
-		case field.IsList() && field.Kind() == protoreflect.StringKind:
-			count++
-		}
-		data = data[length:]
-	}
-}
-
 func (c *checker) limit(what string, count, limit int) bool {
 	return count <= limit || c.require(false, "it has %d %s, and the limit is %d", count, what, limit)
 }
 
-// tables bounds the lists whose lengths multiply the work of other checks.
+// tables bounds the lists whose lengths multiply the work of other checks, over all entries together.
 func (c *checker) tables() {
 	m := c.m
 	c.at("package")
 	c.limit("architectures", len(m.Architectures), maxArchitectures)
-	c.limit("dimensions", len(m.Dims), maxDims)
-	c.limit("inputs", len(m.Inputs)+len(m.FixedInputs), maxPorts)
-	c.limit("outputs", len(m.Outputs), maxPorts)
-	c.limit("expressions", len(m.Exprs), maxExprs)
-	c.limit("variants", len(m.Variants), maxVariants)
+	c.limit("entries", len(m.Entries), maxEntries)
+	total := func(count func(*Entry) int) (sum int) {
+		for _, e := range m.Entries {
+			sum += count(e)
+		}
+		return sum
+	}
+	c.limit("dimensions", total(func(e *Entry) int { return len(e.Dims) }), maxDims)
+	c.limit("inputs", total(func(e *Entry) int { return len(e.Inputs) + len(e.FixedInputs) }), maxPorts)
+	c.limit("outputs", total(func(e *Entry) int { return len(e.Outputs) }), maxPorts)
+	c.limit("states", total(func(e *Entry) int { return len(e.States) }), maxPorts)
+	c.limit("expressions", total(func(e *Entry) int { return len(e.Exprs) }), maxExprs)
+	c.limit("variants", total(func(e *Entry) int { return len(e.Variants) }), maxVariants)
 	c.limit("files", len(m.Files), MaxFiles)
 }

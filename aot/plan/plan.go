@@ -1,7 +1,7 @@
-// Package plan is the stored form of a compiled model: its dimensions, buffers, kernels and
-// launches. The C++ wrapper prints a plan and the Go runtime interprets it.
+// Package plan is the stored form of a compiled model: its entries, with their dimensions, buffers
+// and steps, and its kernels. The C++ wrapper prints a plan and the Go runtime interprets it.
 //
-// Methods of Manifest assume that it has passed Check.
+// Methods of Manifest and Entry assume that the manifest has passed Check.
 //
 // It is not a supported API. It cannot be internal, since the compiler, the runtime and the wrapper
 // all import it.
@@ -11,6 +11,7 @@ package plan
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -21,7 +22,7 @@ import (
 
 const (
 	// FormatVersion is the format that Encode writes and the newest that Decode reads.
-	FormatVersion = 1
+	FormatVersion = 2
 	// ManifestName is the manifest's path in a package.
 	ManifestName = "manifest.pb"
 	// Alignment divides the device address of every buffer.
@@ -46,13 +47,15 @@ func Encode(m *Manifest) ([]byte, error) {
 		return nil, err
 	}
 	data := append(body, trailer(body)...)
-	return data, checkEncodedSize(data)
+	return data, cmp.Or(checkManifestSize(int64(len(data))), survey(data))
 }
 
-// Decode parses and checks a stored manifest.
+// Decode parses and checks a stored manifest. One of an earlier format comes back in today's, though
+// FormatVersion still says what was stored.
 func Decode(data []byte) (*Manifest, error) {
 	// The version is read first and alone, since a newer format may change all that follows it.
-	switch version := leadingVersion(data); {
+	version := leadingVersion(data)
+	switch {
 	case version == 0:
 		return nil, errors.New("not an aotpack manifest")
 	case version > FormatVersion:
@@ -63,7 +66,11 @@ func Decode(data []byte) (*Manifest, error) {
 	if end < 0 || !bytes.Equal(data[end:], trailer(data[:end])) {
 		return nil, errors.New("changed or truncated: the checksum does not match")
 	}
-	if err := checkEncodedSize(data); err != nil {
+	err := checkManifestSize(int64(len(data)))
+	if err == nil && version == 1 {
+		data, err = migrate(data)
+	}
+	if err = cmp.Or(err, survey(data)); err != nil {
 		return nil, err
 	}
 	m := new(Manifest)

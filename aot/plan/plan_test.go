@@ -82,8 +82,8 @@ func TestDecode(t *testing.T) {
 
 func TestCheck(t *testing.T) {
 	add := func(m *Manifest, e *Expr) uint32 {
-		m.Exprs = append(m.Exprs, e)
-		return uint32(len(m.Exprs) - 1)
+		m.Main().Exprs = append(m.Main().Exprs, e)
+		return uint32(len(m.Main().Exprs) - 1)
 	}
 	for want, damage := range map[string]func(*Manifest, *Variant, *Launch){
 		"not a C identifier":               func(m *Manifest, _ *Variant, _ *Launch) { m.Name = "a b" },
@@ -96,12 +96,12 @@ func TestCheck(t *testing.T) {
 		"lie outside the 16":               func(m *Manifest, _ *Variant, _ *Launch) { m.Weights.Slots[0].Shape[0] = 4 },
 		"there is no buffer 3":             func(_ *Manifest, _ *Variant, l *Launch) { l.Stores[0].Buffer = 3 },
 		"not an order of axes":             func(_ *Manifest, _ *Variant, l *Launch) { l.Stores[0].Order[0] = 0 },
-		"unknown operation or operand":     func(m *Manifest, _ *Variant, _ *Launch) { m.Exprs[nRows].A = nPlusOne },
-		"is not a range":                   func(m *Manifest, _ *Variant, _ *Launch) { m.Dims[0].Typical = 0 },
-		"can overflow 64 bits":             func(m *Manifest, _ *Variant, _ *Launch) { m.Dims[0].Max = math.MaxInt64 / 2 },
-		"there is no axis 2":               func(m *Manifest, _ *Variant, _ *Launch) { m.Dims[0].Axis = 2 },
-		`input "x" appears twice`:          func(m *Manifest, _ *Variant, _ *Launch) { m.Inputs[1].Name = "x" },
-		"unknown element type 257":         func(m *Manifest, _ *Variant, _ *Launch) { m.Outputs[0].Dtype = 257 },
+		"unknown operation or operand":     func(m *Manifest, _ *Variant, _ *Launch) { m.Main().Exprs[nRows].A = nPlusOne },
+		"is not a range":                   func(m *Manifest, _ *Variant, _ *Launch) { m.Main().Dims[0].Typical = 0 },
+		"can overflow 64 bits":             func(m *Manifest, _ *Variant, _ *Launch) { m.Main().Dims[0].Max = math.MaxInt64 / 2 },
+		"there is no axis 2":               func(m *Manifest, _ *Variant, _ *Launch) { m.Main().Dims[0].Axis = 2 },
+		`input "x" appears twice`:          func(m *Manifest, _ *Variant, _ *Launch) { m.Main().Inputs[1].Name = "x" },
+		"unknown element type 257":         func(m *Manifest, _ *Variant, _ *Launch) { m.Main().Outputs[0].Dtype = 257 },
 		"lies outside the weights":         func(m *Manifest, _ *Variant, _ *Launch) { m.Weights.Size = 31 },
 		"there is no node 1":               func(m *Manifest, _ *Variant, _ *Launch) { m.Faults[0].Node = 1 },
 		"has no image for sm_90a":          func(m *Manifest, _ *Variant, _ *Launch) { m.Kernels[0].Images = nil },
@@ -123,7 +123,7 @@ func TestCheck(t *testing.T) {
 		"a checksum for each of its blocks": func(m *Manifest, _ *Variant, _ *Launch) { m.FileAt("w.o").BlockChecksums = nil },
 	} {
 		m := example(t)
-		damage(m, m.Variants[0], m.Variants[0].Launches[0])
+		damage(m, m.Main().Variants[0], m.Main().Variants[0].Launches()[0])
 		wantError(t, decodeResealed(t, m), want)
 	}
 }
@@ -143,16 +143,16 @@ func decodeResealed(t *testing.T, m *Manifest) error {
 func TestLimits(t *testing.T) {
 	for want, grow := range map[string]func(*Manifest){
 		"65 architectures, and the limit is 64": func(m *Manifest) { m.Architectures = slices.Repeat(m.Architectures, 65) },
-		"1025 dimensions":                       func(m *Manifest) { m.Dims = slices.Repeat(m.Dims, maxDims+1) },
-		"8193 inputs":                           func(m *Manifest) { m.Inputs = slices.Repeat(m.Inputs, maxPorts/2) },
-		"8193 outputs":                          func(m *Manifest) { m.Outputs = slices.Repeat(m.Outputs, maxPorts+1) },
-		"262145 expressions":                    func(m *Manifest) { m.Exprs = slices.Repeat(m.Exprs[:1], maxExprs+1) },
-		"4097 variants":                         func(m *Manifest) { m.Variants = slices.Repeat([]*Variant{{}}, maxVariants+1) },
+		"1025 dimensions":                       func(m *Manifest) { m.Main().Dims = slices.Repeat(m.Main().Dims, maxDims+1) },
+		"8193 inputs":                           func(m *Manifest) { m.Main().Inputs = slices.Repeat(m.Main().Inputs, maxPorts/2) },
+		"8193 outputs":                          func(m *Manifest) { m.Main().Outputs = slices.Repeat(m.Main().Outputs, maxPorts+1) },
+		"262145 expressions":                    func(m *Manifest) { m.Main().Exprs = slices.Repeat(m.Main().Exprs[:1], maxExprs+1) },
+		"4097 variants":                         func(m *Manifest) { m.Main().Variants = slices.Repeat([]*Variant{{}}, maxVariants+1) },
 		"65537 files":                           func(m *Manifest) { m.Files = slices.Repeat([]*File{{}}, MaxFiles+1) },
-		"1025 conditions":                       func(m *Manifest) { m.Variants[0].Conditions = make([]uint32, maxConditions+1) },
-		"33 axes":                               func(m *Manifest) { m.Inputs[0].Shape = make([]uint32, maxRank+1) },
+		"1025 conditions":                       func(m *Manifest) { m.Main().Variants[0].Conditions = make([]uint32, maxConditions+1) },
+		"33 axes":                               func(m *Manifest) { m.Main().Inputs[0].Shape = make([]uint32, maxRank+1) },
 		"34 axes":                               func(m *Manifest) { m.Weights.Slots[0].Shape = make([]int64, maxRank+2) },
-		"1025 bytes in its name":                func(m *Manifest) { m.Variants[0].Name = strings.Repeat("v", maxNameBytes+1) },
+		"1025 bytes in its name":                func(m *Manifest) { m.Main().Variants[0].Name = strings.Repeat("v", maxNameBytes+1) },
 		"limit of 512 bytes":                    func(m *Manifest) { m.GraphPath = strings.Repeat("g", maxPathBytes+1) },
 		"k.cubin is past the limit of 67108864": func(m *Manifest) { m.Files[2].Size = maxKernelBytes + 1 },
 	} {
@@ -164,7 +164,7 @@ func TestLimits(t *testing.T) {
 
 func TestBindShapes(t *testing.T) {
 	m := example(t)
-	if dims, err := m.BindShapes([][]int64{{6, 8}, {7}}); err != nil || !slices.Equal(dims, []int64{6}) {
+	if dims, err := m.Main().BindShapes([][]int64{{6, 8}, {7}}); err != nil || !slices.Equal(dims, []int64{6}) {
 		t.Errorf("got %v, %v", dims, err)
 	}
 	for want, shapes := range map[string][][]int64{
@@ -174,22 +174,22 @@ func TestBindShapes(t *testing.T) {
 		`"n" is 0, outside its range of 1 to 1000`: {{0, 8}, {1}},
 		"n must be a multiple of 2 (n=5)":          {{5, 8}, {6}},
 	} {
-		_, err := m.BindShapes(shapes)
+		_, err := m.Main().BindShapes(shapes)
 		wantError(t, err, want)
 	}
 }
 
 func TestRandomInputsAreValid(t *testing.T) {
 	m := example(t)
-	inputs := m.RandomInputs([]int64{200}, 1)
-	if _, err := m.Bind(inputs); err != nil {
+	inputs := m.Main().RandomInputs([]int64{200}, 1)
+	if _, err := m.Main().Bind(inputs); err != nil {
 		t.Fatal(err)
 	}
 	seen := map[int64]bool{}
 	for i := range inputs["ids"].Len() {
 		seen[inputs["ids"].Int(i)] = true
 	}
-	if len(seen) != 8 || !seen[0] || !seen[7] || !bytes.Equal(m.RandomInputs([]int64{200}, 1)["x"].Data, inputs["x"].Data) {
+	if len(seen) != 8 || !seen[0] || !seen[7] || !bytes.Equal(m.Main().RandomInputs([]int64{200}, 1)["x"].Data, inputs["x"].Data) {
 		t.Errorf("the ids are %v, or a seed gave two results", seen)
 	}
 }
@@ -203,7 +203,7 @@ func TestFingerprint(t *testing.T) {
 		"a weight's name":  {func(m *Manifest, _ map[string][]byte) { m.Weights.Slots[0].Name = "other" }, true},
 		"a sample":         {func(_ *Manifest, files map[string][]byte) { files["samples/0"] = nil }, true},
 		"a weight's shape": {func(m *Manifest, _ map[string][]byte) { m.Weights.Slots[0].Shape = []int64{2, 4} }, false},
-		"a constant":       {func(m *Manifest, _ map[string][]byte) { m.Exprs[eight].Value = 4 }, false},
+		"a constant":       {func(m *Manifest, _ map[string][]byte) { m.Main().Exprs[eight].Value = 4 }, false},
 		"a kernel":         {func(_ *Manifest, files map[string][]byte) { files["kernels/k.cu"] = []byte("b") }, false},
 	} {
 		m, files := example(t), map[string][]byte{"kernels/k.cu": []byte("a")}

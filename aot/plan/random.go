@@ -8,10 +8,10 @@ import (
 
 // RandomInputs returns valid inputs for sizes that pass CheckDims: standard normal floats,
 // integers from 0 up to the port's value limit, and even odds for booleans.
-func (m *Manifest) RandomInputs(dims []int64, seed uint64) map[string]*tensor.Tensor {
-	values := m.Evaluate(dims, 1)
-	inputs := make(map[string]*tensor.Tensor, len(m.Inputs))
-	for index, port := range m.Inputs {
+func (e *Entry) RandomInputs(dims []int64, seed uint64) map[string]*tensor.Tensor {
+	values := e.Evaluate(dims, 1)
+	inputs := make(map[string]*tensor.Tensor, len(e.Inputs))
+	for index, port := range e.Inputs {
 		random := rand.New(rand.NewPCG(seed, uint64(index)))
 		t := tensor.New(port.Type(), Select(values, port.Shape)...)
 		limit := port.integerLimit(values)

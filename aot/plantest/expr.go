@@ -8,7 +8,7 @@ import (
 
 // An Expr is an integer that may depend on the dimensions.
 type Expr struct {
-	// Index is its place in Manifest.Exprs.
+	// Index is its place in its entry's Exprs.
 	Index uint32
 	plan  *Plan
 }
@@ -49,8 +49,8 @@ func (e Expr) apply(op plan.Expr_Op, size any) Expr {
 }
 
 func (p *Plan) add(e *plan.Expr) Expr {
-	p.Manifest.Exprs = append(p.Manifest.Exprs, e)
-	return Expr{uint32(len(p.Manifest.Exprs) - 1), p}
+	p.Entry.Exprs = append(p.Entry.Exprs, e)
+	return Expr{uint32(len(p.Entry.Exprs) - 1), p}
 }
 
 func (p *Plan) indices(sizes []any) []uint32 {

@@ -17,12 +17,15 @@ type Launch struct {
 	// SharedBytes is the size of the dynamic shared memory, or nil.
 	SharedBytes  any
 	Programmatic bool
-	// Each of Args is a Buffer, TensorMap, Status, Int32, Expr (of 64 bits), int32, int64, float32 or float64.
+	// Each of Args is a Buffer, TensorMap, Status, Trip, Int32, Expr (of 64 bits), int32, int64, float32 or float64.
 	Args []any
 }
 
 // Status passes the address of the status word.
 type Status struct{}
+
+// Trip passes, in 32 bits, the trip's number of an enclosing loop. Trip(0) is the outermost's.
+type Trip uint32
 
 // Int32 passes an expression in 32 bits.
 type Int32 Expr
@@ -65,7 +68,7 @@ func (p *Plan) Launch(l Launch) *plan.Launch {
 		launch.Args, sizes = append(launch.Args, arg), append(sizes, size)
 	}
 	m.Kernels[index].ParamSizes = sizes
-	p.Variant.Launches = append(p.Variant.Launches, launch)
+	*p.steps = append(*p.steps, launch.Step())
 	return launch
 }
 
@@ -84,6 +87,8 @@ func (p *Plan) arg(value any) (arg *plan.Arg, size uint32) {
 		return &plan.Arg{Value: &plan.Arg_Buffer{Buffer: uint32(value)}}, 8
 	case Status:
 		return &plan.Arg{Value: &plan.Arg_Status{Status: true}}, 8
+	case Trip:
+		return &plan.Arg{Value: &plan.Arg_Trip{Trip: uint32(value)}}, 4
 	case Expr, int64:
 		return &plan.Arg{Value: &plan.Arg_Integer{Integer: p.Size(value).Index}}, 8
 	case Int32:
@@ -102,11 +107,4 @@ func (p *Plan) arg(value any) (arg *plan.Arg, size uint32) {
 		}}}, 128
 	}
 	panic(fmt.Sprintf("plantest: a %T is not an argument", value))
-}
-
-// Branched makes the first launch a branch that the second joins, so that a test of failures meets
-// the driver calls that branches make. It returns p.
-func (p *Plan) Branched() *Plan {
-	p.Variant.Launches[0].StartsBranch, p.Variant.Launches[1].JoinsBranches = true, true
-	return p
 }

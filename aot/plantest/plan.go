@@ -30,32 +30,54 @@ import (
 type Plan struct {
 	// Manifest may be edited for whatever the methods leave out.
 	Manifest *plan.Manifest
-	// Variant is the one that launches are added to. It serves every architecture.
+	// Entry is the one that everything is added to. An Expr or a Buffer belongs to its entry.
+	Entry *plan.Entry
+	// Variant is the one that steps are added to. It serves every architecture.
 	Variant *plan.Variant
 
-	buffers   []*plan.Buffer // shared by all variants
-	workspace Expr
-	blob      []byte
-	sources   map[string]string // by kernel
-	samples   []sample
+	memory  map[string]*memory // by entry
+	steps   *[]*plan.Step      // the list that steps are added to
+	blob    []byte
+	sources map[string]string // by kernel
+	samples []sample
 }
 
-type sample struct{ inputs, outputs map[string]*tensor.Tensor }
+// memory is shared by all variants of an entry.
+type memory struct {
+	buffers   []*plan.Buffer
+	workspace Expr
+}
+
+type sample struct {
+	entry           int
+	inputs, outputs map[string]*tensor.Tensor
+}
 
 // A Buffer is a kernel's pointer argument.
 type Buffer uint32
 
-// New returns an empty plan.
+// New returns an empty plan with one entry, "main".
 func New(name string) *Plan {
-	p := &Plan{Manifest: &plan.Manifest{Name: name, Weights: new(plan.Weights)}, sources: map[string]string{}}
-	p.workspace = p.Size(0) // so that an expression left unset is 0
-	p.addVariant()
+	p := &Plan{Manifest: &plan.Manifest{Name: name, Weights: new(plan.Weights)}, sources: map[string]string{}, memory: map[string]*memory{}}
+	p.NewEntry("main")
 	return p
 }
 
+// NewEntry starts another entry, or takes the place of the first if that has no buffer yet.
+func (p *Plan) NewEntry(name string) {
+	if p.Entry != nil && len(p.memory[p.Entry.Name].buffers) == 0 {
+		p.Manifest.Entries = p.Manifest.Entries[:len(p.Manifest.Entries)-1]
+	}
+	p.Entry = &plan.Entry{Name: name}
+	p.Manifest.Entries = append(p.Manifest.Entries, p.Entry)
+	p.memory[name] = &memory{workspace: p.Size(0)} // so that an expression left unset is 0
+	p.addVariant()
+}
+
 func (p *Plan) addVariant() {
-	p.Variant = &plan.Variant{Name: fmt.Sprintf("variant%d", len(p.Manifest.Variants))}
-	p.Manifest.Variants = append(p.Manifest.Variants, p.Variant)
+	p.Variant = &plan.Variant{Name: fmt.Sprintf("variant%d", len(p.Entry.Variants))}
+	p.Entry.Variants = append(p.Entry.Variants, p.Variant)
+	p.steps = &p.Variant.Steps
 }
 
 // Unless starts a new variant, for the runs in which slack is negative.
@@ -66,39 +88,46 @@ func (p *Plan) Unless(slack Expr) {
 
 // Dim adds a dimension, which some input must have as the size of an axis.
 func (p *Plan) Dim(name string, least, typical, most int64) Expr {
-	m := p.Manifest
-	m.Dims = append(m.Dims, &plan.Dim{Name: name, Min: least, Typical: typical, Max: most})
-	return p.add(&plan.Expr{Op: plan.Expr_DIM, Value: int64(len(m.Dims) - 1)})
+	entry := p.Entry
+	entry.Dims = append(entry.Dims, &plan.Dim{Name: name, Min: least, Typical: typical, Max: most})
+	return p.add(&plan.Expr{Op: plan.Expr_DIM, Value: int64(len(entry.Dims) - 1)})
 }
 
 // Input adds an input.
 func (p *Plan) Input(name string, dtype tensor.DType, shape ...any) Buffer {
-	m := p.Manifest
-	port := &plan.Port{Name: name, Dtype: uint32(dtype), Shape: p.indices(shape), Position: uint32(len(m.Inputs))}
+	entry := p.Entry
+	port := &plan.Port{Name: name, Dtype: uint32(dtype), Shape: p.indices(shape), Position: uint32(len(entry.Inputs))}
 	for axis, size := range port.Shape {
-		if e := m.Exprs[size]; e.Op == plan.Expr_DIM && m.Dims[e.Value].Scale == 0 {
-			d := m.Dims[e.Value]
+		if e := entry.Exprs[size]; e.Op == plan.Expr_DIM && entry.Dims[e.Value].Scale == 0 {
+			d := entry.Dims[e.Value]
 			d.Input, d.Axis, d.Scale = port.Position, uint32(axis), 1
 		}
 	}
-	m.Inputs = append(m.Inputs, port)
+	entry.Inputs = append(entry.Inputs, port)
 	return p.buffer(&plan.Buffer{Name: name, Space: plan.Buffer_INPUT, Index: port.Position}, p.bytes(dtype, shape))
 }
 
 // Output adds an output, which has a tolerance of 1e-4.
 func (p *Plan) Output(name string, dtype tensor.DType, shape ...any) Buffer {
-	m := p.Manifest
-	port := &plan.Port{Name: name, Dtype: uint32(dtype), Shape: p.indices(shape), Position: uint32(len(m.Outputs)), Tolerance: 1e-4}
-	m.Outputs = append(m.Outputs, port)
+	entry := p.Entry
+	port := &plan.Port{Name: name, Dtype: uint32(dtype), Shape: p.indices(shape), Position: uint32(len(entry.Outputs)), Tolerance: 1e-4}
+	entry.Outputs = append(entry.Outputs, port)
 	return p.buffer(&plan.Buffer{Name: name, Space: plan.Buffer_OUTPUT, Index: port.Position}, p.bytes(dtype, shape))
+}
+
+// State adds a state. Every entry must add the same ones, in one order.
+func (p *Plan) State(name string, dtype tensor.DType, shape ...any) Buffer {
+	p.Entry.States = append(p.Entry.States, &plan.Port{Name: name, Dtype: uint32(dtype), Shape: p.indices(shape)})
+	return p.buffer(&plan.Buffer{Name: name, Space: plan.Buffer_STATE, Index: uint32(len(p.Entry.States) - 1)}, p.bytes(dtype, shape))
 }
 
 const alignment = 256
 
 // Scratch adds a buffer to the arena.
 func (p *Plan) Scratch(name string, dtype tensor.DType, shape ...any) Buffer {
-	offset, size := p.workspace.CeilDiv(alignment).Mul(alignment), p.bytes(dtype, shape)
-	p.workspace = offset.Add(size)
+	memory := p.memory[p.Entry.Name]
+	offset, size := memory.workspace.CeilDiv(alignment).Mul(alignment), p.bytes(dtype, shape)
+	memory.workspace = offset.Add(size)
 	return p.buffer(&plan.Buffer{Name: name, Offset: offset.Index}, size)
 }
 
@@ -125,15 +154,16 @@ func (p *Plan) Fault(node, opType, message string) int32 {
 	return int32(len(m.Faults))
 }
 
-// Sample stores inputs and their expected outputs in the package.
+// Sample stores inputs of the current entry and their expected outputs in the package.
 func (p *Plan) Sample(inputs, outputs map[string]*tensor.Tensor) {
-	p.samples = append(p.samples, sample{inputs, outputs})
+	p.samples = append(p.samples, sample{len(p.Manifest.Entries) - 1, inputs, outputs})
 }
 
 func (p *Plan) buffer(b *plan.Buffer, size Expr) Buffer {
 	b.Bytes = size.Index
-	p.buffers = append(p.buffers, b)
-	return Buffer(len(p.buffers) - 1)
+	memory := p.memory[p.Entry.Name]
+	memory.buffers = append(memory.buffers, b)
+	return Buffer(len(memory.buffers) - 1)
 }
 
 func (p *Plan) bytes(dtype tensor.DType, shape []any) Expr {

@@ -37,10 +37,13 @@ func (p *Plan) Compile(t testing.TB, archs ...string) (*plan.Manifest, map[strin
 	t.Helper()
 	m, files := proto.CloneOf(p.Manifest), map[string][]byte{}
 	m.Architectures = archs
-	for _, v := range m.Variants {
-		v.Architectures, v.WorkspaceBytes = archs, p.workspace.Index
-		for _, b := range p.buffers {
-			v.Buffers = append(v.Buffers, proto.CloneOf(b))
+	for _, e := range m.Entries {
+		memory := p.memory[e.Name]
+		for _, v := range e.Variants {
+			v.Architectures, v.WorkspaceBytes = archs, memory.workspace.Index
+			for _, b := range memory.buffers {
+				v.Buffers = append(v.Buffers, proto.CloneOf(b))
+			}
 		}
 	}
 	p.compileKernels(t, m, files)
@@ -49,7 +52,7 @@ func (p *Plan) Compile(t testing.TB, archs ...string) (*plan.Manifest, map[strin
 	must(t, embed.RecordNeeds(m, files))
 	for i, s := range p.samples {
 		stored := &plan.Sample{
-			Name:       fmt.Sprint(i),
+			Name: fmt.Sprint(i), Entry: uint32(s.entry),
 			InputsPath: fmt.Sprintf("samples/%d/inputs.safetensors", i), OutputsPath: fmt.Sprintf("samples/%d/outputs.safetensors", i),
 		}
 		m.Samples = append(m.Samples, stored)

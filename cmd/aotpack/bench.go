@@ -60,7 +60,7 @@ func bench(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	dims, err := pkg.manifest.Bind(inputs)
+	dims, err := pkg.manifest.Main().Bind(inputs)
 	if err != nil {
 		return err
 	}
@@ -110,14 +110,14 @@ func sizeFlags(c *cli.Context) (map[string]int64, error) {
 
 func benchInputs(c *cli.Context, pkg *openPackage, sizes map[string]int64) (map[string]*tensor.Tensor, error) {
 	if c.IsSet("inputs") {
-		set, err := dataset.Read(c.String("inputs"), pkg.manifest)
+		set, err := dataset.Read(c.String("inputs"), pkg.manifest.Main())
 		if err != nil {
 			return nil, err
 		}
 		return set.Inputs, nil
 	}
 	if len(sizes) == 0 {
-		sizes = dimsByName(pkg.manifest, dataset.TypicalDims(pkg.manifest))
+		sizes = dimsByName(pkg.manifest, dataset.TypicalDims(pkg.manifest.Main()))
 	}
 	return pkg.RandomInputs(sizes)
 }
@@ -137,7 +137,7 @@ func launchResults(launches []runtime.LaunchTiming) []report.BenchLaunch {
 }
 
 func printBench(w io.Writer, r report.Bench, m *plan.Manifest, dims []int64) error {
-	fmt.Fprintf(w, "%s at %s: %s engine, %s kernels on %s (%s)\n", r.Name, m.FormatDims(dims), r.Engine, r.Architecture, r.DeviceID, r.Device)
+	fmt.Fprintf(w, "%s at %s: %s engine, %s kernels on %s (%s)\n", r.Name, m.Main().FormatDims(dims), r.Engine, r.Architecture, r.DeviceID, r.Device)
 	fmt.Fprintf(w, "median %.1f µs (%.1f to %.1f) over %d runs\n", r.Median, r.Min, r.Max, r.Runs)
 	if r.Simulator {
 		fmt.Fprintln(w, "This is the simulator's time, which says nothing about a GPU's.")

@@ -71,7 +71,7 @@ func describe(pkg *openPackage) description {
 	m := pkg.manifest
 	origin := m.GetProvenance()
 	d := description{
-		Name: m.Name, Inputs: describePorts(m, m.Inputs), Outputs: describePorts(m, m.Outputs),
+		Name: m.Name, Inputs: describePorts(m, m.Main().Inputs), Outputs: describePorts(m, m.Main().Outputs),
 		FixedInputs: []portDescription{}, Dims: []dimDescription{}, Samples: []string{}, Ingredients: []ingredient{},
 		Architectures: m.Architectures, Needs: map[string]needsDescription{}, Launches: map[string]int{}, Kernels: len(m.Kernels),
 		WeightBytes: m.GetWeights().GetSize(), Weights: "embed",
@@ -82,14 +82,14 @@ func describe(pkg *openPackage) description {
 	if m.GetWeights().GetExternal() {
 		d.Weights = "external"
 	}
-	for _, fixed := range m.FixedInputs {
+	for _, fixed := range m.Main().FixedInputs {
 		port := portDescription{fixed.Name, tensor.DType(fixed.Dtype).String(), []any{}}
 		for _, size := range fixed.Shape {
 			port.Shape = append(port.Shape, size)
 		}
 		d.FixedInputs = append(d.FixedInputs, port)
 	}
-	for _, dim := range m.Dims {
+	for _, dim := range m.Main().Dims {
 		d.Dims = append(d.Dims, dimDescription{dim.Name, dim.Min, dim.Typical, dim.Max})
 	}
 	for _, i := range origin.GetIngredients() {
@@ -98,14 +98,14 @@ func describe(pkg *openPackage) description {
 	for _, sample := range m.Samples {
 		d.Samples = append(d.Samples, sample.Name)
 	}
-	values := m.Evaluate(dataset.TypicalDims(m), report.TypicalMultiprocessors)
+	values := m.Main().Evaluate(dataset.TypicalDims(m.Main()), report.TypicalMultiprocessors)
 	for _, arch := range m.Architectures {
 		needs := embed.NeedsOf(m, arch, func(path string) ([]byte, error) { return m.ReadFile(pkg.FS(), path) })
 		d.Needs[arch] = needsDescription{needs.Driver.String(), needs.Driver.Driver(), needs.SharedBytes}
-		variant := m.VariantFor(arch, values)
+		variant := m.Main().VariantFor(arch, values)
 		d.WorkspaceBytes = max(d.WorkspaceBytes, values[variant.WorkspaceBytes])
 		d.Launches[arch] = 0
-		for _, launch := range variant.Launches {
+		for _, launch := range variant.Launches() {
 			if !launch.Skipped(values) {
 				d.Launches[arch]++
 			}
@@ -119,8 +119,8 @@ func describePorts(m *plan.Manifest, ports []*plan.Port) []portDescription {
 	for i, port := range ports {
 		described[i] = portDescription{port.Name, port.Type().String(), make([]any, len(port.Shape))}
 		for axis, size := range port.Shape {
-			described[i].Shape[axis] = m.Format(size)
-			if e := m.Exprs[size]; e.Op == plan.Expr_CONST {
+			described[i].Shape[axis] = m.Main().Format(size)
+			if e := m.Main().Exprs[size]; e.Op == plan.Expr_CONST {
 				described[i].Shape[axis] = e.Value
 			}
 		}

@@ -80,16 +80,16 @@ func run(c *cli.Context) error {
 func readInputs(c *cli.Context, pkg *openPackage) (*dataset.Set, error) {
 	path := c.String("inputs")
 	if path == "" {
-		if len(pkg.manifest.Inputs) > 0 {
+		if len(pkg.manifest.Main().Inputs) > 0 {
 			return nil, usagef("run needs --inputs DIR|FILE")
 		}
 		return new(dataset.Set), nil
 	}
-	set, err := dataset.Read(path, pkg.manifest)
+	set, err := dataset.Read(path, pkg.manifest.Main())
 	if err != nil {
 		return nil, err
 	}
-	if _, err := pkg.manifest.Bind(set.Inputs); err != nil {
+	if _, err := pkg.manifest.Main().Bind(set.Inputs); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return set, nil

@@ -166,7 +166,7 @@ func (v validation) runOn(c *cli.Context, pkg *openPackage, device string, sampl
 				return nil
 			}
 			if more == nil {
-				if more, err = references(c, pkg, dataset.AllShapes(pkg.manifest, arch)); err != nil {
+				if more, err = references(c, pkg, dataset.AllShapes(pkg.manifest.Main(), arch)); err != nil {
 					return err
 				}
 			}
@@ -188,13 +188,13 @@ func (v validation) runOtherVariants(c *cli.Context, pkg *openPackage, arch stri
 	m := pkg.manifest
 	reached := map[*plan.Variant]bool{}
 	mark := func(arch string) {
-		for _, shape := range dataset.AllShapes(m, arch) {
-			reached[m.VariantFor(arch, m.Evaluate(shape.Dims, 1))] = true
+		for _, shape := range dataset.AllShapes(m.Main(), arch) {
+			reached[m.Main().VariantFor(arch, m.Main().Evaluate(shape.Dims, 1))] = true
 		}
 	}
 	mark(arch)
 	tried := []string{arch}
-	for _, variant := range m.Variants {
+	for _, variant := range m.Main().Variants {
 		isTried := slices.ContainsFunc(variant.Architectures, func(arch string) bool { return slices.Contains(tried, arch) })
 		if other := variant.Architectures[0]; !isTried && v.device == "sim" {
 			if _, err := v.runOn(c, pkg, "sim:"+other, samples, all); err != nil {
@@ -215,7 +215,7 @@ func (v validation) runOtherVariants(c *cli.Context, pkg *openPackage, arch stri
 
 // runOnly is all that validation can do with a user's kernel and no expected outputs. It never passes.
 func (v validation) runOnly(c *cli.Context, pkg *openPackage) error {
-	dims, _ := dataset.SmallDims(pkg.manifest)
+	dims, _ := dataset.SmallDims(pkg.manifest.Main())
 	inputs, err := pkg.RandomInputs(dimsByName(pkg.manifest, dims))
 	if err != nil {
 		return err

@@ -17,7 +17,7 @@ func (v validation) locate(c *cli.Context, pkg *openPackage) error {
 	devices := []string{v.device}
 	if v.allShapes && v.device == "sim" {
 		devices = nil
-		for _, variant := range pkg.manifest.Variants {
+		for _, variant := range pkg.manifest.Main().Variants {
 			if variant.Conditions == nil {
 				devices = append(devices, "sim:"+variant.Architectures[0])
 			}
@@ -85,17 +85,17 @@ func (v validation) samplesToFollow(c *cli.Context, pkg *openPackage) (samples [
 		}
 		defer engine.Close()
 		if v.allShapes {
-			shapes = append(shapes, dataset.AllShapes(pkg.manifest, engine.Architecture())...)
+			shapes = append(shapes, dataset.AllShapes(pkg.manifest.Main(), engine.Architecture())...)
 		}
 		if magnitudes, err = tryEach(c, pkg, engine, magnitudes, &summary{w: io.Discard}); err != nil {
 			return nil, err
 		}
 	}
 	for _, shape := range shapes {
-		if len(shape.Dims) != len(pkg.manifest.Dims) {
+		if len(shape.Dims) != len(pkg.manifest.Main().Dims) {
 			return nil, errNoSizes
 		}
-		inputs := pkg.manifest.RandomInputs(shape.Dims, dataset.Seed)
+		inputs := pkg.manifest.Main().RandomInputs(shape.Dims, dataset.Seed)
 		samples = append(samples, runtime.Sample{Name: shapeName(pkg.manifest, shape), Inputs: inputs})
 	}
 	return append(samples, magnitudes...), nil

@@ -30,7 +30,7 @@ func (v validation) samples(c *cli.Context, pkg *openPackage) ([]runtime.Sample,
 }
 
 func smallShape(m *plan.Manifest) []dataset.Shape {
-	dims, _ := dataset.SmallDims(m)
+	dims, _ := dataset.SmallDims(m.Main())
 	return []dataset.Shape{{Label: "small shape", Dims: dims}}
 }
 
@@ -42,7 +42,7 @@ func readData(roots []string, m *plan.Manifest) ([]runtime.Sample, error) {
 			return nil, err
 		}
 		for _, path := range paths {
-			set, err := dataset.Read(path, m)
+			set, err := dataset.Read(path, m.Main())
 			if err != nil {
 				return nil, err
 			}
@@ -56,7 +56,7 @@ var errNoSizes = errors.New("no sizes were found that meet all of the model's co
 
 // references has the evaluator make a sample at each shape.
 func references(c *cli.Context, pkg *openPackage, shapes []dataset.Shape) ([]runtime.Sample, error) {
-	if len(shapes) == 0 || len(shapes[0].Dims) != len(pkg.manifest.Dims) {
+	if len(shapes) == 0 || len(shapes[0].Dims) != len(pkg.manifest.Main().Dims) {
 		return nil, errNoSizes
 	}
 	var samples []runtime.Sample
@@ -75,12 +75,12 @@ func shapeName(m *plan.Manifest, shape dataset.Shape) string {
 	if len(shape.Dims) == 0 {
 		return shape.Label
 	}
-	return shape.Label + " " + m.FormatDims(shape.Dims)
+	return shape.Label + " " + m.Main().FormatDims(shape.Dims)
 }
 
 func dimsByName(m *plan.Manifest, dims []int64) map[string]int64 {
 	sizes := map[string]int64{}
-	for i, dim := range m.Dims {
+	for i, dim := range m.Main().Dims {
 		sizes[dim.Name] = dims[i]
 	}
 	return sizes

@@ -15,6 +15,7 @@ import (
 // A manifest is a plan.Manifest in the making, with the index of each thing in its tables.
 type manifest struct {
 	*plan.Manifest
+	*plan.Entry
 	policy  policy.Policy
 	files   map[string][]byte
 	dims    []sym.Expr
@@ -27,10 +28,11 @@ type manifest struct {
 
 func newManifest(g *graph.Graph, program *loop.Program, s Settings) *manifest {
 	m := &manifest{
-		Manifest: &plan.Manifest{Name: s.Name}, policy: s.Policy, files: map[string][]byte{},
+		Manifest: &plan.Manifest{Name: s.Name}, Entry: &plan.Entry{Name: "main"}, policy: s.Policy, files: map[string][]byte{},
 		exprs: map[sym.Expr]uint32{}, faults: map[loop.Fault]int{}, kernels: map[*source]uint32{},
 		graphNodes: graphfile.Numbers(g),
 	}
+	m.Entries = []*plan.Entry{m.Entry}
 	m.expr(sym.Expr{}) // what a field that is left unset means
 	for _, d := range g.Dims {
 		sizes := d.Var.Range()

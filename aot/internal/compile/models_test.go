@@ -133,8 +133,8 @@ func (m *model) manifest() *plan.Manifest {
 }
 
 func wantProvenanceAndNoSpills(t *testing.T, m *plan.Manifest) {
-	for _, v := range m.Variants {
-		for _, launch := range v.Launches {
+	for _, v := range m.Main().Variants {
+		for _, launch := range v.Launches() {
 			if k := m.Kernels[launch.Kernel]; len(launch.Nodes) == 0 || k.Images[0].SpillBytes > 0 {
 				t.Errorf("%s has the ONNX nodes %v, and spills %d bytes", k.Name, launch.Nodes, k.Images[0].SpillBytes)
 			}
@@ -243,7 +243,7 @@ func TestShapeRangesGetTheirOwnTiles(t *testing.T) {
 	session := m.load("sm_90a")
 	manifest := m.manifest()
 	kernelFor := func(rows int64) uint32 {
-		return manifest.VariantFor(manifest.Architectures[0], manifest.Evaluate([]int64{rows}, 132)).Launches[0].Kernel
+		return manifest.Main().VariantFor(manifest.Architectures[0], manifest.Main().Evaluate([]int64{rows}, 132)).Launches()[0].Kernel
 	}
 	if kernelFor(8) == kernelFor(4096) {
 		t.Error("8 rows get the kernel of 4096")

@@ -27,25 +27,13 @@ type variant struct {
 func (m *manifest) addVariant(t *target) {
 	arch, arena := t.arch, t.arena
 	v := &variant{m, &plan.Variant{WorkspaceBytes: m.expr(arena.Bytes)}, arch, arena, map[*loop.Buffer]uint32{}}
+	var launches []*plan.Launch
 	for _, l := range t.launches {
 		planned := v.launch(l)
 		planned.Nodes, planned.Stores = indices(l.nests.Origins()), v.stores(l.nests)
-		v.Launches = append(v.Launches, planned)
+		launches = append(launches, planned)
 	}
-	first := 0
-	for _, step := range t.program.Steps {
-		end := first + len(step.Kernels())
-		if parallel, ok := step.(loop.Parallel); ok {
-			for _, branch := range parallel {
-				v.Launches[first].StartsBranch = true
-				first += len(branch)
-			}
-			if end < len(v.Launches) {
-				v.Launches[end].JoinsBranches = true
-			}
-		}
-		first = end
-	}
+	v.Steps = steps(t.program.Steps, launches)
 	if t.regime != nil {
 		v.Conditions = m.exprList(t.regime.conditions()...)
 	} else {
@@ -54,7 +42,7 @@ func (m *manifest) addVariant(t *target) {
 	// An architecture's variant without conditions must follow those with.
 	hasRegimes := len(m.Variants) > 0 && m.Variants[len(m.Variants)-1].Architectures[0] == arch.String()
 	for _, other := range m.Variants {
-		if !hasRegimes && other.Conditions == nil && proto.Equal(v.Variant, &plan.Variant{WorkspaceBytes: other.WorkspaceBytes, Buffers: other.Buffers, Launches: other.Launches}) {
+		if !hasRegimes && other.Conditions == nil && proto.Equal(v.Variant, &plan.Variant{WorkspaceBytes: other.WorkspaceBytes, Buffers: other.Buffers, Steps: other.Steps}) {
 			other.Architectures = append(other.Architectures, arch.String())
 			return
 		}
@@ -62,6 +50,27 @@ func (m *manifest) addVariant(t *target) {
 	result := v.Variant
 	result.Name, result.Architectures = arch.String()+t.suffix(), []string{arch.String()}
 	m.Variants = append(m.Variants, result)
+}
+
+// steps arranges the launches, which are in the program's order, as the program's kernels are.
+func steps(program []loop.Step, launches []*plan.Launch) (steps []*plan.Step) {
+	take := func(n int) (taken []*plan.Launch) {
+		taken, launches = launches[:n:n], launches[n:]
+		return taken
+	}
+	for _, step := range program {
+		parallel, ok := step.(loop.Parallel)
+		if !ok {
+			steps = append(steps, take(1)[0].Step())
+			continue
+		}
+		group := new(plan.Parallel)
+		for _, branch := range parallel {
+			group.Branches = append(group.Branches, &plan.Chain{Launches: take(len(branch))})
+		}
+		steps = append(steps, group.Step())
+	}
+	return steps
 }
 
 func (v *variant) launch(l launch) *plan.Launch {

@@ -44,8 +44,7 @@ func (files fileTree) writeAsPackage(dir string) error {
 var emptyPlan = &plan.Manifest{
 	Name:          "empty",
 	Architectures: []string{"sm_80"},
-	Exprs:         []*plan.Expr{{}},
-	Variants:      []*plan.Variant{{Name: "only", Architectures: []string{"sm_80"}}},
+	Entries:       []*plan.Entry{{Name: "main", Exprs: []*plan.Expr{{}}, Variants: []*plan.Variant{{Name: "only", Architectures: []string{"sm_80"}}}}},
 }
 
 // check compares all that is below dir, manifests aside.

@@ -61,11 +61,11 @@ func (s *search) conclude(ctx context.Context, sample runtime.Sample, values []*
 }
 
 func (s *search) output(ctx context.Context, port graph.Port, want *tensor.Tensor) (*output, error) {
-	i := slices.IndexFunc(s.Manifest.Outputs, func(p *plan.Port) bool { return p.Name == port.Name })
+	i := slices.IndexFunc(s.Manifest.Main().Outputs, func(p *plan.Port) bool { return p.Name == port.Name })
 	if i < 0 {
 		return nil, errors.New("it is in the package's graph, but not in its plan")
 	}
-	o := &output{name: port.Name, sources: s.judgedBehind(port.Node), tolerance: s.Manifest.Outputs[i].Tolerance}
+	o := &output{name: port.Name, sources: s.judgedBehind(port.Node), tolerance: s.Manifest.Main().Outputs[i].Tolerance}
 	from := func(given eval.Values) (*tensor.Tensor, error) {
 		results, err := eval.From(ctx, s.Graph, s.dims, given, []*graph.Node{port.Node})
 		if err != nil {

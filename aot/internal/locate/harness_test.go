@@ -59,7 +59,7 @@ func build(t *testing.T, o aot.Options) subject {
 // kernelOf returns the kernel that ends an ONNX node.
 func (s subject) kernelOf(node string) *plan.Kernel {
 	s.t.Helper()
-	for _, launch := range slices.Backward(s.manifest.Variants[len(s.manifest.Variants)-1].Launches) {
+	for _, launch := range slices.Backward(s.manifest.Main().Variants[len(s.manifest.Main().Variants)-1].Launches()) {
 		if slices.Contains(s.manifest.NodeNames(launch), node) {
 			return s.manifest.Kernels[launch.Kernel]
 		}

@@ -78,7 +78,7 @@ func (p *Package) Run(ctx context.Context, sample runtime.Sample) (finding *Find
 
 func (p *Package) newSearch(inputs map[string]*tensor.Tensor) (*search, []*step, error) {
 	m := p.Manifest
-	sizes, err := m.Bind(inputs)
+	sizes, err := m.Main().Bind(inputs)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -87,8 +87,8 @@ func (p *Package) newSearch(inputs map[string]*tensor.Tensor) (*search, []*step,
 		s.device[port.Node] = inputs[port.Name]
 	}
 	s.reference = maps.Clone(s.device)
-	values := m.Evaluate(sizes, p.Model.Device().Multiprocessors)
-	variant := m.VariantFor(p.Model.Architecture(), values)
+	values := m.Main().Evaluate(sizes, p.Model.Device().Multiprocessors)
+	variant := m.Main().VariantFor(p.Model.Architecture(), values)
 	steps, err := p.planSteps(variant, values, s.dims)
 	s.judged, s.watch = map[*graph.Node]*value{}, newWatch(m, variant, steps, inputs)
 	s.findUntouched(steps)

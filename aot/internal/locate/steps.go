@@ -28,7 +28,7 @@ func (p *Package) planSteps(variant *plan.Variant, values []int64, dims sym.Env)
 	type place struct{ buffer, node uint32 }
 	var steps []*step
 	placed, lastWriter := map[place]*value{}, map[*value]*step{}
-	for i, launch := range variant.Launches {
+	for i, launch := range variant.Launches() {
 		if launch.Skipped(values) {
 			continue
 		}
@@ -45,7 +45,7 @@ func (p *Package) planSteps(variant *plan.Variant, values []int64, dims sym.Env)
 		}
 		steps = append(steps, s)
 	}
-	if len(steps) > 0 && !slices.ContainsFunc(variant.Launches, func(l *plan.Launch) bool { return len(l.Stores) > 0 }) {
+	if len(steps) > 0 && !slices.ContainsFunc(variant.Launches(), func(l *plan.Launch) bool { return len(l.Stores) > 0 }) {
 		return nil, errors.New("the package does not record what its launches store; build it again")
 	}
 	for _, s := range steps {

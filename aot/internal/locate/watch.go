@@ -28,7 +28,7 @@ func newWatch(m *plan.Manifest, variant *plan.Variant, steps []*step, inputs map
 	for i := range w.lastUse {
 		switch b := w.buffers[i]; b.Space {
 		case plan.Buffer_INPUT:
-			w.contents[i] = inputs[m.Inputs[b.Index].Name].Data
+			w.contents[i] = inputs[m.Main().Inputs[b.Index].Name].Data
 		case plan.Buffer_OUTPUT:
 			delete(w.lastUse, i)
 		}

@@ -10,7 +10,7 @@
 namespace AOTPACK_NAMESPACE {
 namespace {
 
-constexpr uint64_t kFormatVersion = 1;
+constexpr uint64_t kFormatVersion = 2;
 constexpr size_t kMaxBytes = 32 << 20, kMaxFiles = 1 << 16, kMaxPathBytes = 512;
 
 // The numbers of the fields in aotpack's manifest.proto.

@@ -80,11 +80,11 @@ func (b *Bench) run(m *plan.Manifest) (run, error) {
 	case b.Multiprocessors < 1 || b.Multiprocessors > maxMultiprocessors:
 		return run{}, fmt.Errorf("its device has %d multiprocessors", b.Multiprocessors)
 	}
-	dims, err := m.BindNames(b.Dims)
+	dims, err := m.Main().BindNames(b.Dims)
 	if err != nil {
 		return run{}, err
 	}
-	for _, d := range m.Dims {
+	for _, d := range m.Main().Dims {
 		if _, ok := b.Dims[d.Name]; !ok {
 			return run{}, fmt.Errorf("it has no size for the dimension %q", d.Name)
 		}
@@ -95,7 +95,7 @@ func (b *Bench) run(m *plan.Manifest) (run, error) {
 
 func (b *Bench) matchLaunches(m *plan.Manifest, r run) error {
 	values := r.evaluate(m)
-	planned := slices.DeleteFunc(slices.Clone(m.VariantFor(r.arch, values).Launches), func(l *plan.Launch) bool { return l.Skipped(values) })
+	planned := slices.DeleteFunc(slices.Clone(m.Main().VariantFor(r.arch, values).Launches()), func(l *plan.Launch) bool { return l.Skipped(values) })
 	if len(b.Profile) != len(planned) {
 		return fmt.Errorf("it has %d launches, and at its shape the plan has %d", len(b.Profile), len(planned))
 	}

@@ -83,10 +83,10 @@ func collect(pkg Package, bench *Bench) (d *data, err error) {
 		}
 	}
 	lines := launchLines(d.Wrapper.Text)
-	for _, v := range m.Variants {
+	for _, v := range m.Main().Variants {
 		d.Variants = append(d.Variants, newVariant(m, v, at, lines[v.Name]))
 	}
-	d.First = slices.Index(m.Variants, m.VariantFor(at.arch, at.evaluate(m)))
+	d.First = slices.Index(m.Main().Variants, m.Main().VariantFor(at.arch, at.evaluate(m)))
 	if bench != nil {
 		d.Profile = newProfile(bench, d.Variants[d.First].Launches, d.Kernels)
 	}

@@ -44,7 +44,7 @@ func example() Package {
 
 	m := p.Manifest
 	m.Architectures, m.PlanSha256 = []string{"sm_90a"}, []byte{0xab}
-	for _, v := range m.Variants {
+	for _, v := range m.Main().Variants {
 		v.Architectures = m.Architectures
 	}
 	for path, file := range files {

@@ -14,14 +14,14 @@ type run struct {
 	multiprocessors int
 }
 
-func (r run) evaluate(m *plan.Manifest) []int64 { return m.Evaluate(r.dims, r.multiprocessors) }
+func (r run) evaluate(m *plan.Manifest) []int64 { return m.Main().Evaluate(r.dims, r.multiprocessors) }
 
 // TypicalMultiprocessors sizes grids where no device is known. It is an H100's count.
 const TypicalMultiprocessors = 132
 
 // typicalRun prefers the architecture with the most kinds of kernel to show.
 func typicalRun(m *plan.Manifest) run {
-	r := run{m.Architectures[0], dataset.TypicalDims(m), TypicalMultiprocessors}
+	r := run{m.Architectures[0], dataset.TypicalDims(m.Main()), TypicalMultiprocessors}
 	for _, arch := range []string{"sm_80", "sm_90a"} {
 		if slices.Contains(m.Architectures, arch) {
 			r.arch = arch
@@ -35,11 +35,11 @@ func (r run) taking(m *plan.Manifest, v *plan.Variant) (_ run, found bool) {
 	if !slices.Contains(v.Architectures, r.arch) {
 		r.arch = v.Architectures[0]
 	}
-	if m.VariantFor(r.arch, r.evaluate(m)) == v {
+	if m.Main().VariantFor(r.arch, r.evaluate(m)) == v {
 		return r, true
 	}
-	for _, shape := range dataset.AllShapes(m, r.arch) {
-		if other := (run{r.arch, shape.Dims, r.multiprocessors}); m.VariantFor(r.arch, other.evaluate(m)) == v {
+	for _, shape := range dataset.AllShapes(m.Main(), r.arch) {
+		if other := (run{r.arch, shape.Dims, r.multiprocessors}); m.Main().VariantFor(r.arch, other.evaluate(m)) == v {
 			return other, true
 		}
 	}
@@ -92,24 +92,24 @@ func newVariant(m *plan.Manifest, v *plan.Variant, near run, lines []span) varia
 	at, taken := near.taking(m, v)
 	values := at.evaluate(m)
 	result := variant{
-		Name: v.Name, Architectures: v.Architectures, Conditions: each(v.Conditions, m.Format),
+		Name: v.Name, Architectures: v.Architectures, Conditions: each(v.Conditions, m.Main().Format),
 		Dims: append([]int64{}, at.dims...), Multiprocessors: at.multiprocessors, Taken: taken,
-		InputBytes:  each(m.Inputs, func(p *plan.Port) int64 { return p.Bytes(values) }),
-		OutputBytes: each(m.Outputs, func(p *plan.Port) int64 { return p.Bytes(values) }),
+		InputBytes:  each(m.Main().Inputs, func(p *plan.Port) int64 { return p.Bytes(values) }),
+		OutputBytes: each(m.Main().Outputs, func(p *plan.Port) int64 { return p.Bytes(values) }),
 		Workspace:   values[v.WorkspaceBytes],
 		Buffers: each(v.Buffers, func(b *plan.Buffer) buffer {
 			return buffer{b.Name, b.Space.String(), values[b.Offset], values[b.Bytes]}
 		}),
-		Launches: each(v.Launches, func(l *plan.Launch) launch {
+		Launches: each(v.Launches(), func(l *plan.Launch) launch {
 			return launch{
 				Kernel: l.Kernel, Nodes: append([]uint32{}, l.Nodes...), Buffers: l.Buffers(),
-				Grid: plan.Select(values, l.Grid), GridFormula: m.FormatShape(l.Grid), Block: l.Block, Cluster: l.Cluster,
+				Grid: plan.Select(values, l.Grid), GridFormula: m.Main().FormatShape(l.Grid), Block: l.Block, Cluster: l.Cluster,
 				Shared: values[l.SharedBytes], Programmatic: l.Programmatic, Skipped: l.Skipped(values),
 				Flops: values[l.Flops], Bytes: values[l.BytesMoved],
 			}
 		}),
 	}
-	if len(lines) == len(v.Launches) {
+	if len(lines) == len(v.Launches()) {
 		for i := range lines {
 			result.Launches[i].Lines = lines[i]
 		}
