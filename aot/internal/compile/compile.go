@@ -45,7 +45,7 @@ func Compile(ctx context.Context, g *graph.Graph, s Settings) (m *plan.Manifest,
 }
 
 func compile(ctx context.Context, g *graph.Graph, s Settings) (*plan.Manifest, map[string][]byte, error) {
-	targets, err := scheduleAll(g, s)
+	targets, err := scheduleEntries(g, s)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -61,11 +61,30 @@ func compile(ctx context.Context, g *graph.Graph, s Settings) (*plan.Manifest, m
 
 // A target is an architecture and what runs on it.
 type target struct {
+	entry    int
 	arch     embed.Arch
 	regime   *regime // nil for the typical sizes, and all that no regime takes
 	program  *loop.Program
 	arena    memplan.Arena
 	launches []launch
+}
+
+// scheduleEntries returns the targets of each entry in turn.
+func scheduleEntries(g *graph.Graph, s Settings) (all []*target, err error) {
+	for i, name := range g.EntryNames() {
+		own := s
+		if dump := s.Policy.Dump; dump != nil && len(g.Entries) > 1 {
+			own.Policy.Dump = func(stage, text string) { dump(stage+"-of-"+name, text) }
+		}
+		targets, err := scheduleAll(g.Entry(i), own)
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range targets {
+			t.entry, all = i, append(all, t)
+		}
+	}
+	return all, nil
 }
 
 // scheduleAll gives all architectures one program, except those that have no kernel for attention.

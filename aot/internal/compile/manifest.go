@@ -15,41 +15,53 @@ import (
 // A manifest is a plan.Manifest in the making, with the index of each thing in its tables.
 type manifest struct {
 	*plan.Manifest
-	*plan.Entry
 	policy  policy.Policy
 	files   map[string][]byte
-	dims    []sym.Expr
-	exprs   map[sym.Expr]uint32
+	entries []*entry
 	faults  map[loop.Fault]int
 	kernels map[*source]uint32
 
 	graphNodes map[*graph.Node]uint32
 }
 
+// An entry is a plan.Entry in the making.
+type entry struct {
+	*manifest
+	*plan.Entry
+	dims  []sym.Expr
+	exprs map[sym.Expr]uint32
+}
+
 func newManifest(g *graph.Graph, program *loop.Program, s Settings) *manifest {
 	m := &manifest{
-		Manifest: &plan.Manifest{Name: s.Name}, Entry: &plan.Entry{Name: "main"}, policy: s.Policy, files: map[string][]byte{},
-		exprs: map[sym.Expr]uint32{}, faults: map[loop.Fault]int{}, kernels: map[*source]uint32{},
-		graphNodes: graphfile.Numbers(g),
+		Manifest: &plan.Manifest{Name: s.Name}, policy: s.Policy, files: map[string][]byte{},
+		faults: map[loop.Fault]int{}, kernels: map[*source]uint32{}, graphNodes: graphfile.Numbers(g),
 	}
-	m.Entries = []*plan.Entry{m.Entry}
-	m.expr(sym.Expr{}) // what a field that is left unset means
+	for _, source := range program.Sources {
+		m.Nodes = append(m.Nodes, &plan.Node{Name: source.Name, OpType: source.OpType})
+	}
+	for i, name := range g.EntryNames() {
+		m.addEntry(name, g.Entry(i))
+	}
+	return m
+}
+
+func (m *manifest) addEntry(name string, g *graph.Graph) {
+	e := &entry{manifest: m, Entry: &plan.Entry{Name: name}, exprs: map[sym.Expr]uint32{}}
+	m.entries, m.Entries = append(m.entries, e), append(m.Entries, e.Entry)
+	e.expr(sym.Expr{}) // what a field that is left unset means
 	for _, d := range g.Dims {
 		sizes := d.Var.Range()
-		m.dims = append(m.dims, d.Var)
-		m.Dims = append(m.Dims, &plan.Dim{
+		e.dims = append(e.dims, d.Var)
+		e.Dims = append(e.Dims, &plan.Dim{
 			Name: d.Var.Name(), Min: sizes.Min, Typical: sizes.Typical, Max: sizes.Max,
 			Input: uint32(d.Input), Axis: uint32(d.Axis), Scale: d.Scale, Offset: d.Offset,
 		})
 	}
 	for _, guard := range g.Guards {
-		m.Guards = append(m.Guards, &plan.Guard{Slack: m.expr(guard.Slack), Message: guard.Message})
+		e.Guards = append(e.Guards, &plan.Guard{Slack: e.expr(guard.Slack), Message: guard.Message})
 	}
-	for _, source := range program.Sources {
-		m.Nodes = append(m.Nodes, &plan.Node{Name: source.Name, OpType: source.OpType})
-	}
-	m.addPorts(g)
-	return m
+	e.addPorts(g)
 }
 
 var planOps = map[sym.Op]plan.Expr_Op{
@@ -57,8 +69,8 @@ var planOps = map[sym.Op]plan.Expr_Op{
 	sym.OpMod: plan.Expr_MOD, sym.OpMin: plan.Expr_MIN, sym.OpMax: plan.Expr_MAX,
 }
 
-func (m *manifest) expr(x sym.Expr) uint32 {
-	if index, ok := m.exprs[x]; ok {
+func (e *entry) expr(x sym.Expr) uint32 {
+	if index, ok := e.exprs[x]; ok {
 		return index
 	}
 	step := &plan.Expr{}
@@ -68,27 +80,41 @@ func (m *manifest) expr(x sym.Expr) uint32 {
 	case x == cuda.Multiprocessors:
 		step.Op = plan.Expr_SM_COUNT
 	case op == sym.OpDim:
-		step.Op, step.Value = plan.Expr_DIM, int64(slices.Index(m.dims, x))
+		step.Op, step.Value = plan.Expr_DIM, int64(slices.Index(e.dims, x))
 	default:
-		step.Op, step.A, step.B = planOps[op], m.expr(a), m.expr(b)
+		step.Op, step.A, step.B = planOps[op], e.expr(a), e.expr(b)
 	}
-	m.exprs[x], m.Exprs = uint32(len(m.Exprs)), append(m.Exprs, step)
-	return m.exprs[x]
+	e.exprs[x], e.Exprs = uint32(len(e.Exprs)), append(e.Exprs, step)
+	return e.exprs[x]
 }
 
-func (m *manifest) exprList(xs ...sym.Expr) []uint32 {
+func (e *entry) exprList(xs ...sym.Expr) []uint32 {
 	indices := make([]uint32, len(xs))
 	for i, x := range xs {
-		indices[i] = m.expr(x)
+		indices[i] = e.expr(x)
 	}
 	return indices
 }
 
-// faultCode returns the status word that reports f.
-func (m *manifest) faultCode(f *loop.Fault) int {
-	if m.faults[*f] == 0 {
-		m.Faults = append(m.Faults, &plan.Fault{Kind: f.Kind, Node: uint32(f.Origin), Message: f.Message})
-		m.faults[*f] = len(m.Faults)
+// node returns the index among the manifest's nodes of one of a program's sources. Each program
+// adds sources of its own after the graph's.
+func (m *manifest) node(program *loop.Program, origin int) uint32 {
+	source := program.Sources[origin]
+	isSame := func(n *plan.Node) bool { return n.Name == source.Name && n.OpType == source.OpType }
+	if origin < len(m.Nodes) && isSame(m.Nodes[origin]) {
+		return uint32(origin)
 	}
-	return m.faults[*f]
+	if !slices.ContainsFunc(m.Nodes, isSame) {
+		m.Nodes = append(m.Nodes, &plan.Node{Name: source.Name, OpType: source.OpType})
+	}
+	return uint32(slices.IndexFunc(m.Nodes, isSame))
+}
+
+// faultCode returns the status word that reports a program's fault.
+func (m *manifest) faultCode(program *loop.Program, f loop.Fault) int {
+	if f.Origin = int(m.node(program, f.Origin)); m.faults[f] == 0 {
+		m.Faults = append(m.Faults, &plan.Fault{Kind: f.Kind, Node: uint32(f.Origin), Message: f.Message})
+		m.faults[f] = len(m.Faults)
+	}
+	return m.faults[f]
 }

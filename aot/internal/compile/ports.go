@@ -9,31 +9,36 @@ import (
 	"github.com/aotpack/aotpack/aot/plan"
 )
 
-func (m *manifest) addPorts(g *graph.Graph) {
+func (e *entry) addPorts(g *graph.Graph) {
 	port := func(p graph.Port) *plan.Port {
-		return &plan.Port{Name: p.Name, Dtype: uint32(p.Node.DType), Shape: m.exprList(p.Node.Shape...), Position: uint32(p.Position)}
+		return &plan.Port{Name: p.Name, Dtype: uint32(p.Node.DType), Shape: e.exprList(p.Node.Shape...), Position: uint32(p.Position)}
 	}
 	nodes := g.Nodes()
-	limits, tolerance := indexLimits(nodes), m.policy.Tolerance(graph.Types(nodes))
-	for _, input := range g.Inputs {
+	limits, tolerance := indexLimits(nodes), e.policy.Tolerance(graph.Types(nodes))
+	inputs, states := graph.SplitState(g.Inputs)
+	outputs, _ := graph.SplitState(g.Outputs)
+	for _, state := range states {
+		e.States = append(e.States, port(state))
+	}
+	for _, input := range inputs {
 		p := port(input)
 		if limit, ok := limits[input.Node]; ok {
-			p.ValueLimit = m.expr(limit)
+			p.ValueLimit = e.expr(limit)
 		} else if dtype := input.Node.DType; dtype.IsSigned() || dtype.IsUnsigned() {
-			p.ValueLimit = m.expr(sym.Const(2))
+			p.ValueLimit = e.expr(sym.Const(2))
 		}
-		m.Inputs = append(m.Inputs, p)
+		e.Inputs = append(e.Inputs, p)
 	}
-	for _, output := range g.Outputs {
+	for _, output := range outputs {
 		p := port(output)
 		if output.Node.DType.IsFloat() {
 			p.Tolerance = tolerance
 		}
-		m.Outputs = append(m.Outputs, p)
+		e.Outputs = append(e.Outputs, p)
 	}
 	for _, fixed := range g.Fixed {
 		sum := sha256.Sum256(fixed.Value.Data)
-		m.FixedInputs = append(m.FixedInputs, &plan.FixedInput{
+		e.FixedInputs = append(e.FixedInputs, &plan.FixedInput{
 			Name: fixed.Name, Dtype: uint32(fixed.Value.DType), Shape: fixed.Value.Shape, Sha256: sum[:], Position: uint32(fixed.Position),
 		})
 	}

@@ -91,7 +91,7 @@ func withoutRepeats(targets []*target) []*target {
 	var kept []*target
 	for _, t := range targets {
 		same := func(other *target) bool {
-			return other.arch == t.arch && slices.EqualFunc(t.launches, other.launches, func(a, b launch) bool { return a.source == b.source })
+			return other.entry == t.entry && other.arch == t.arch && slices.EqualFunc(t.launches, other.launches, func(a, b launch) bool { return a.source == b.source })
 		}
 		switch last := len(kept) - 1; {
 		case t.regime != nil && slices.ContainsFunc(targets, func(other *target) bool { return other.regime == nil && same(other) }):

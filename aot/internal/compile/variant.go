@@ -16,32 +16,37 @@ import (
 )
 
 type variant struct {
-	*manifest
+	*entry
 	*plan.Variant
 	arch    embed.Arch
+	program *loop.Program
 	arena   memplan.Arena
 	buffers map[*loop.Buffer]uint32
 }
 
 // addVariant adds the plan for t, which joins an earlier one if they are the same.
 func (m *manifest) addVariant(t *target) {
+	e := m.entries[t.entry]
 	arch, arena := t.arch, t.arena
-	v := &variant{m, &plan.Variant{WorkspaceBytes: m.expr(arena.Bytes)}, arch, arena, map[*loop.Buffer]uint32{}}
+	v := &variant{e, &plan.Variant{WorkspaceBytes: e.expr(arena.Bytes)}, arch, t.program, arena, map[*loop.Buffer]uint32{}}
 	var launches []*plan.Launch
 	for _, l := range t.launches {
 		planned := v.launch(l)
-		planned.Nodes, planned.Stores = indices(l.nests.Origins()), v.stores(l.nests)
+		for _, origin := range l.nests.Origins() {
+			planned.Nodes = append(planned.Nodes, m.node(t.program, origin))
+		}
+		planned.Stores = v.stores(l.nests)
 		launches = append(launches, planned)
 	}
 	v.Steps = steps(t.program.Steps, launches)
 	if t.regime != nil {
-		v.Conditions = m.exprList(t.regime.conditions()...)
-	} else {
+		v.Conditions = e.exprList(t.regime.conditions()...)
+	} else if t.entry == 0 {
 		m.Architectures = append(m.Architectures, arch.String())
 	}
 	// An architecture's variant without conditions must follow those with.
-	hasRegimes := len(m.Variants) > 0 && m.Variants[len(m.Variants)-1].Architectures[0] == arch.String()
-	for _, other := range m.Variants {
+	hasRegimes := len(e.Variants) > 0 && e.Variants[len(e.Variants)-1].Architectures[0] == arch.String()
+	for _, other := range e.Variants {
 		if !hasRegimes && other.Conditions == nil && proto.Equal(v.Variant, &plan.Variant{WorkspaceBytes: other.WorkspaceBytes, Buffers: other.Buffers, Steps: other.Steps}) {
 			other.Architectures = append(other.Architectures, arch.String())
 			return
@@ -49,7 +54,7 @@ func (m *manifest) addVariant(t *target) {
 	}
 	result := v.Variant
 	result.Name, result.Architectures = arch.String()+t.suffix(), []string{arch.String()}
-	m.Variants = append(m.Variants, result)
+	e.Variants = append(e.Variants, result)
 }
 
 // steps arranges the launches, which are in the program's order, as the program's kernels are.
@@ -126,7 +131,7 @@ func (v *variant) arg(p cuda.Param) *plan.Arg {
 	case cuda.StatusParam:
 		return &plan.Arg{Value: &plan.Arg_Status{Status: true}}
 	case cuda.FaultParam:
-		return &plan.Arg{Value: &plan.Arg_Integer{Integer: v.expr(sym.Const(int64(v.faultCode(p.Fault))))}}
+		return &plan.Arg{Value: &plan.Arg_Integer{Integer: v.expr(sym.Const(int64(v.faultCode(v.program, *p.Fault))))}}
 	default:
 		return &plan.Arg{Value: &plan.Arg_Buffer{Buffer: v.buffer(p.Buffer)}}
 	}
