@@ -124,7 +124,7 @@ func TestLoadInProgramsContext(t *testing.T) {
 
 func TestImportsNeitherCompilerNorCgo(t *testing.T) {
 	const module = "github.com/aotpack/aotpack/"
-	leaves := []string{"aot/plan", "aot/tensor", "aot/toolchain", "aot/toolchain/scratch", "embed", "weights", "weights/zipfile"}
+	leaves := []string{"aot/plan", "aot/tensor", "aot/toolchain", "aot/toolchain/cache", "aot/toolchain/scratch", "embed", "weights", "weights/zipfile"}
 	list := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{.ImportPath}}", ".")
 	list.Env = append(list.Environ(), "CGO_ENABLED=0")
 	paths := strings.Fields(string(must(list.Output())))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"io"
 	"slices"
 	"testing"
 	"time"
@@ -229,7 +230,7 @@ func TestUseAfterClose(t *testing.T) {
 	lookup{}.check(t, orphan, 1)
 	noError(t, model.Close())
 	for _, err := range []error{
-		pkg.Close(), pkg.Verify(), errorOf(pkg.Samples()), errorOf(pkg.Load(t.Context(), device)), pkg.WriteArchive(t.Context(), nil),
+		pkg.Close(), pkg.Verify(), errorOf(pkg.Samples()), errorOf(pkg.Load(t.Context(), device)), pkg.WriteArchive(t.Context(), io.Discard),
 		model.Close(), errorOf(model.NewSession()), errorOf(model.NewBuffer(tensor.Int64)), errorOf(model.Validate(t.Context())),
 		model.SwapWeights(t.Context(), lookup{}.open(t)),
 		orphan.Close(), errorOf(orphan.Run(t.Context(), inputs(1))), orphan.Enqueue(0, nil, nil), orphan.Wait(),

@@ -15,6 +15,9 @@ type Controls struct {
 	FailCall func(n int)
 	// ReverseThreads makes threads and blocks run from the last to the first.
 	ReverseThreads func(reverse bool)
+	// LogTo writes a line for each later driver call to a new file, as AOTPACK_SIM_LOG does.
+	// An empty path ends the log.
+	LogTo func(path string)
 }
 
 // Controls loads the device's library, if the process has not already, and returns its controls.
@@ -28,5 +31,6 @@ func (d *Device) Controls() (*Controls, error) {
 	purego.RegisterLibFunc(&c.Calls, library, "aotpack_sim_calls")
 	purego.RegisterLibFunc(&c.FailCall, library, "aotpack_sim_fail_call")
 	purego.RegisterLibFunc(&c.ReverseThreads, library, "aotpack_sim_reverse_threads")
+	purego.RegisterLibFunc(&c.LogTo, library, "aotpack_sim_log_to")
 	return c, nil
 }

@@ -78,16 +78,19 @@ void admit(unsigned needs);
 // Returns the code of the exception being handled, and keeps its reason for this thread.
 Result report_exception();
 
+// Ends the call's line in the log, if there is one, and returns the result.
+Result logged(const char* function, Result result);
+
 // Runs the body of an exported function. One runs at a time.
 template <class Body>
-Result enter(unsigned needs, Body body) {
+Result enter(unsigned needs, Body body, const char* function = __builtin_FUNCTION()) {
   const std::lock_guard<std::mutex> lock(driver_mutex());
   try {
     admit(needs);
     body();
-    return SUCCESS;
+    return logged(function, SUCCESS);
   } catch (...) {
-    return report_exception();
+    return logged(function, report_exception());
   }
 }
 

@@ -128,12 +128,14 @@ SIM_EXPORT Result cuGraphInstantiateWithFlags(Handle* executable, Handle graph, 
     SIM_REQUIRE(flags == 0, NOT_SUPPORTED, "flags of instantiation are not simulated");
     required(executable) =
         state().executables.add(std::make_shared<Graph>(*state().graphs.at(graph)));
+    note_graph(*executable);
   });
 }
 
 SIM_EXPORT Result cuGraphExecUpdate_v2(Handle executable, Handle graph, UpdateResult* result) {
   return enter(kWork, [&] {
     enum { kUpdated = 0, kTopologyChanged = 2 };
+    note_graph(executable);
     Graph& current = *state().executables.at(executable);
     const Graph& next = *state().graphs.at(graph);
     required(result) = {same_topology(current, next) ? kUpdated : kTopologyChanged};
@@ -146,6 +148,7 @@ SIM_EXPORT Result cuGraphExecUpdate_v2(Handle executable, Handle graph, UpdateRe
 SIM_EXPORT Result cuGraphLaunch(Handle executable, Handle handle) {
   return enter(kWork, [&] {
     Stream& stream = stream_of(handle);
+    note_graph(executable);
     if (stream.capture) invalidate(*stream.capture, STREAM_CAPTURE_UNSUPPORTED, "launch a graph");
     for (const Node* node : running_order(*state().executables.at(executable))) {
       submit(stream, node->operation);
@@ -154,7 +157,10 @@ SIM_EXPORT Result cuGraphLaunch(Handle executable, Handle handle) {
 }
 
 SIM_EXPORT Result cuGraphExecDestroy(Handle executable) {
-  return enter(kInitialised, [&] { state().executables.remove(executable); });
+  return enter(kInitialised, [&] {
+    note_graph(executable);
+    state().executables.remove(executable);
+  });
 }
 
 }  // namespace sim

@@ -1,6 +1,8 @@
 // Kernel launches, and the driver's limits on them.
 #include <string.h>
 
+#include <set>
+
 #include "driver/state.h"
 
 namespace sim {
@@ -82,6 +84,30 @@ class Arguments {
   std::vector<void*> pointers_;
 };
 
+std::string text_of(Dim3 size) { return format("%u,%u,%u", size.x, size.y, size.z); }
+
+std::string argument_text(const void* value, size_t bytes) {
+  uint64_t bits = 0;
+  if (bytes > sizeof bits) return "map";
+  memcpy(&bits, value, bytes);
+  return is_allocated(reinterpret_cast<const void*>(bits)) ? "address" : std::to_string(bits);
+}
+
+// In a capture, that includes which of its launches this one follows.
+void note_launch(const Grid& grid, const Function& function, const Capture* capture) {
+  note(function.kernel->name + " grid=" + text_of(grid.blocks) + " block=" + text_of(grid.threads) +
+       " cluster=" + text_of(grid.cluster) +
+       " shared=" + std::to_string(grid.dynamic_shared_bytes));
+  if (grid.programmatic) note("programmatic");
+  for (int i = 0; i < function.entry->parameters; ++i) {
+    note(argument_text(grid.arguments[i], function.entry->parameter_sizes[i]));
+  }
+  if (!capture) return;
+  for (const Handle node : std::set(capture->dependencies.begin(), capture->dependencies.end())) {
+    note(format("after=%lu", node));
+  }
+}
+
 void execute(Grid grid, const std::shared_ptr<Function>& function) {
   SIM_REQUIRE(function, ILLEGAL_INSTRUCTION, "a graph ran a kernel whose module was unloaded");
   const char* name = function->kernel->name.c_str();
@@ -110,6 +136,7 @@ SIM_EXPORT Result cuLaunchKernelEx(const LaunchConfig* config, Handle handle, vo
                  function->static_shared_module,
                  function->static_shared_bytes};
     apply_attributes(*config, grid);
+    if (is_logging()) note_launch(grid, *function, stream.capture.get());
     check_limits(grid, *function);
     const std::weak_ptr<Function> loaded = function;
     submit(stream,

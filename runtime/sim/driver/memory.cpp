@@ -69,6 +69,7 @@ enum class Direction { kToDevice, kToHost };
 
 void copy(void* to, const void* from, size_t bytes, Handle handle, Direction direction) {
   Stream& stream = stream_of(handle);
+  note(format("bytes=%zu", bytes));
   if (bytes == 0) return;
   SIM_REQUIRE(to && from, INVALID_VALUE, "cannot copy to or from a null pointer");
   require_allocated(direction == Direction::kToDevice ? to : from, bytes);
@@ -83,6 +84,8 @@ void copy_and_wait(void* to, const void* from, size_t bytes, Direction direction
 }
 
 }  // namespace
+
+bool is_allocated(const void* address) { return holder(address, 0); }
 
 void check_guard_zones(const char* kernel) {
   for (const auto& [address, a] : state().allocations) {
@@ -142,6 +145,23 @@ SIM_EXPORT Result cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes,
 
 SIM_EXPORT Result cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, Handle stream) {
   return enter(kWork, [&] { copy(to, from, bytes, stream, Direction::kToHost); });
+}
+
+SIM_EXPORT Result cuMemcpyDtoDAsync_v2(void* to, const void* from, size_t bytes, Handle stream) {
+  return enter(kWork, [&] {
+    if (bytes > 0) require_allocated(from, bytes);
+    copy(to, from, bytes, stream, Direction::kToDevice);
+  });
+}
+
+SIM_EXPORT Result cuMemsetD8Async(void* to, unsigned char value, size_t bytes, Handle handle) {
+  return enter(kWork, [&] {
+    Stream& stream = stream_of(handle);
+    note(format("bytes=%zu", bytes));
+    if (bytes == 0) return;
+    require_allocated(to, bytes);
+    submit(stream, {Operation::kFill, [=] { memset(to, value, bytes); }});
+  });
 }
 
 }  // namespace sim

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdio.h>
 
 #include <functional>
 #include <list>
@@ -48,7 +49,7 @@ struct Module {
 
 // A step of a stream or a node of a graph.
 struct Operation {
-  enum Kind { kKernel, kCopy, kMark } kind;
+  enum Kind { kKernel, kCopy, kFill, kMark } kind;
   std::function<void()> run;
 };
 
@@ -87,10 +88,17 @@ struct Event {
 
 struct OtherContext {};
 
+struct Log {
+  FILE* file = nullptr;
+  std::string details;  // of the call in progress
+  std::map<Handle, size_t> graph_numbers;
+};
+
 struct State {
   std::optional<Description> device;  // set by cuInit
   bool reverse_threads = false;
   long calls = 0, failing_call = 0;
+  Log log;
 
   int context_references = 0;
   std::optional<Failure> fault;
@@ -116,7 +124,14 @@ State& state();
 // device.cpp
 bool context_is_current();
 
+// log.cpp
+bool is_logging();
+// These add to the line of the call in progress.
+void note(const std::string& detail);
+void note_graph(Handle executable);
+
 // memory.cpp
+bool is_allocated(const void* address);
 void check_guard_zones(const char* kernel);
 
 // stream.cpp

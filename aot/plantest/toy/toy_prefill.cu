@@ -1,0 +1,16 @@
+// Appends ids to one row of the toy model, and keeps its settings there.
+#include "toy.cuh"
+
+extern "C" __global__ void toy_prefill(const long long* ids, long long count,
+                                       const float* temperature, const long long* top_k,
+                                       const float* top_p, const float* penalty,
+                                       const long long* seed, Header* header, long long* history,
+                                       float* logits, long long* next, int* status, int fault) {
+  header->noise = *temperature == 0 ? 0
+                                    : *seed + 2 * int(*temperature * 16) + 3 * *top_k +
+                                          5 * int(*top_p * 16) + 7 * int(*penalty * 16);
+  for (long long i = 0; i < count; ++i) {
+    if (!append(ids[i], *header, history)) *status = fault;
+  }
+  predict(*header, history, logits, next);
+}
