@@ -6,10 +6,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/aotpack/aotpack/aot/internal/cuda"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/nvrtc"
 	"github.com/aotpack/aotpack/aot/internal/onnx"
+	"github.com/aotpack/aotpack/aot/internal/target"
 	"github.com/aotpack/aotpack/aot/internal/userkernel"
 )
 
@@ -34,14 +34,14 @@ func openUserKernels(ctx context.Context, o Options) (*userkernel.Set, error) {
 	return openProject(ctx, o, project, o.Archs[0])
 }
 
-func openProject(ctx context.Context, o Options, project *userkernel.Project, target string) (_ *userkernel.Set, err error) {
-	tools := userkernel.Tools{Prefix: o.Name, Python: o.Python, SMCount: cuda.Multiprocessors, Noticef: o.noticef}
+func openProject(ctx context.Context, o Options, project *userkernel.Project, arch string) (_ *userkernel.Set, err error) {
+	tools := userkernel.Tools{Prefix: o.Name, Python: o.Python, SMCount: target.Multiprocessors, Noticef: o.noticef}
 	if len(project.Kernels) > 0 {
 		if tools.NVRTC, err = nvrtc.Open(ctx, nvrtc.Settings{Path: o.NVRTC, Offline: o.Offline, Log: o.Log}); err != nil {
 			return nil, err
 		}
 	}
-	return userkernel.Open(ctx, project, tools, target)
+	return userkernel.Open(ctx, project, tools, arch)
 }
 
 func importModelOrProgram(o Options, options onnx.Options) (*graph.Graph, error) {

@@ -29,7 +29,7 @@ func towers(t *testing.T, count, depth int, width int64) *model {
 }
 
 // forks lists the lengths of each parallel step's branches.
-func (s schedule) forks() (forks [][]int) {
+func (s listing) forks() (forks [][]int) {
 	for _, step := range s.Steps {
 		if parallel, ok := step.(loop.Parallel); ok {
 			var lengths []int

@@ -4,16 +4,10 @@ package compile
 import (
 	"context"
 	"fmt"
-	"slices"
 
-	"github.com/aotpack/aotpack/aot/internal/cuda"
 	"github.com/aotpack/aotpack/aot/internal/graph"
-	"github.com/aotpack/aotpack/aot/internal/loop"
-	"github.com/aotpack/aotpack/aot/internal/memplan"
 	"github.com/aotpack/aotpack/aot/internal/nvrtc"
-	"github.com/aotpack/aotpack/aot/internal/passes"
 	"github.com/aotpack/aotpack/aot/internal/policy"
-	machine "github.com/aotpack/aotpack/aot/internal/target"
 	"github.com/aotpack/aotpack/aot/internal/userkernel"
 	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/embed"
@@ -45,76 +39,16 @@ func Compile(ctx context.Context, g *graph.Graph, s Settings) (m *plan.Manifest,
 }
 
 func compile(ctx context.Context, g *graph.Graph, s Settings) (*plan.Manifest, map[string][]byte, error) {
-	targets, err := scheduleEntries(g, s)
+	drafts, err := newDrafts(g, s)
 	if err != nil {
 		return nil, nil, err
 	}
-	if targets, err = newKernelSet(s).build(ctx, targets); err != nil {
+	if drafts, err = newKernelSet(s).build(ctx, drafts); err != nil {
 		return nil, nil, err
 	}
-	m := newManifest(g, targets[0].program, s)
-	for _, t := range targets {
+	m := newManifest(g, drafts[0].program, s)
+	for _, t := range drafts {
 		m.addVariant(t)
 	}
 	return m.Manifest, m.files, nil
-}
-
-// A target is an architecture and what runs on it.
-type target struct {
-	entry    int
-	arch     embed.Arch
-	regime   *regime // nil for the typical sizes, and all that no regime takes
-	program  *loop.Program
-	arena    memplan.Arena
-	launches []launch
-}
-
-// scheduleEntries returns the targets of each entry in turn.
-func scheduleEntries(g *graph.Graph, s Settings) (all []*target, err error) {
-	for i, name := range g.EntryNames() {
-		own := s
-		if dump := s.Policy.Dump; dump != nil && len(g.Entries) > 1 {
-			own.Policy.Dump = func(stage, text string) { dump(stage+"-of-"+name, text) }
-		}
-		targets, err := scheduleAll(g.Entry(i), own)
-		if err != nil {
-			return nil, err
-		}
-		for _, t := range targets {
-			t.entry, all = i, append(all, t)
-		}
-	}
-	return all, nil
-}
-
-// scheduleAll gives all architectures one program, except those that have no kernel for attention.
-func scheduleAll(g *graph.Graph, s Settings) ([]*target, error) {
-	program, err := passes.Lower(g, machine.Lowering{Attention: true}, s.Policy)
-	if err != nil {
-		return nil, err
-	}
-	attends := slices.ContainsFunc(program.Kernels(), func(k loop.Kernel) bool { return loop.Is[loop.Attention](k[0]) })
-	var targets []*target
-	for _, arch := range s.Archs {
-		t := &target{arch: arch, program: program}
-		if lowering := machine.For(arch).Lowering(); attends && !lowering.Attention {
-			s.Policy.Explainf(policy.Attention, "%v has no kernel for it, so what follows is scheduled again", arch)
-			unfused := s.Policy
-			if dump := unfused.Dump; dump != nil {
-				unfused.Dump = func(name, text string) { dump(name+"-for-"+arch.String(), text) }
-			}
-			if t.program, err = passes.Lower(g, lowering, unfused); err != nil {
-				return nil, err
-			}
-		}
-		t.arena = memplan.Plan(t.program, s.Policy)
-		// Elsewhere the cost model is too rough to be worth the build time.
-		if cuda.HasTMA(arch) && s.Policy.Enabled(policy.ShapeRanges) {
-			for _, r := range findRegimes(g, program) {
-				targets = append(targets, &target{arch: arch, regime: r, program: program, arena: t.arena})
-			}
-		}
-		targets = append(targets, t)
-	}
-	return targets, nil
 }

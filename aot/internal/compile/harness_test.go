@@ -14,6 +14,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxtest"
 	"github.com/aotpack/aotpack/aot/internal/passes"
 	"github.com/aotpack/aotpack/aot/internal/policy"
+	"github.com/aotpack/aotpack/aot/internal/schedule"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/internal/target"
 	"github.com/aotpack/aotpack/aot/plantest"
@@ -26,6 +27,8 @@ const (
 	f16 = tensor.Float16
 	f32 = tensor.Float32
 )
+
+var hopper = target.For(embed.Arch{Major: 9, Suffix: "a"})
 
 type (
 	attrs   = onnxtest.Attrs
@@ -80,25 +83,27 @@ func (m *model) imported() *graph.Graph {
 	return g
 }
 
-// A schedule is what the compiler makes of a model for sm_90a, short of calling NVRTC.
-type schedule struct {
+// A listing is what the compiler makes of a model for sm_90a, short of calling NVRTC.
+type listing struct {
 	*loop.Program
 	sources     []string
 	explanation string
 }
 
-func (m *model) schedule(disabled ...policy.Pass) schedule {
+func (m *model) schedule(disabled ...policy.Pass) listing {
 	m.t.Helper()
 	var explanation strings.Builder
 	g, p := m.imported(), policy.Policy{Precision: m.options.Precision, FastMath: m.options.FastMath, Disabled: disabled, Explain: &explanation}
 	m.must(passes.Run(g, p))
-	program, err := passes.Lower(g, target.Lowering{Attention: true}, p)
+	program, err := passes.Lower(g, hopper.Lowering(), p)
 	m.must(err)
-	s := schedule{Program: program}
+	s := listing{Program: program}
 	for _, nests := range program.Kernels() {
-		kernel, err := cuda.Emit(program, nests, embed.Arch{Major: 9, Suffix: "a"}, p)
+		scheduled, err := schedule.Kernel(program, nests, hopper, p)
 		m.must(err)
-		if s.sources = append(s.sources, kernel.Source("kernel")); len(nests.Origins()) == 0 {
+		file, err := cuda.Print(scheduled.Kernel)
+		m.must(err)
+		if s.sources = append(s.sources, file.Source("kernel")); len(nests.Origins()) == 0 {
 			m.t.Errorf("a launch has no ONNX nodes:\n%v", nests[0])
 		}
 	}
@@ -106,7 +111,7 @@ func (m *model) schedule(disabled ...policy.Pass) schedule {
 	return s
 }
 
-func (s schedule) bytesMoved() (bytes int64) {
+func (s listing) bytesMoved() (bytes int64) {
 	for _, kernel := range s.Kernels() {
 		for _, n := range kernel {
 			bytes += n.BytesMoved().Typical()
@@ -115,11 +120,11 @@ func (s schedule) bytesMoved() (bytes int64) {
 	return bytes
 }
 
-func (s schedule) prints(text string) bool {
+func (s listing) prints(text string) bool {
 	return strings.Contains(strings.Join(s.sources, ""), text)
 }
 
-func (m *model) wantLaunches(want int, disabled ...policy.Pass) schedule {
+func (m *model) wantLaunches(want int, disabled ...policy.Pass) listing {
 	m.t.Helper()
 	s := m.schedule(disabled...)
 	if len(s.Kernels()) != want {

@@ -2,6 +2,7 @@ package compile
 
 import (
 	"context"
+	"io"
 	"runtime"
 	"slices"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/nvrtc"
 	"github.com/aotpack/aotpack/aot/internal/policy"
+	"github.com/aotpack/aotpack/aot/internal/schedule"
 	"github.com/aotpack/aotpack/aot/internal/userkernel"
 	"github.com/aotpack/aotpack/embed"
 )
@@ -29,10 +31,11 @@ type source struct {
 
 // A launch is one of the program's kernels, for one architecture.
 type launch struct {
-	*cuda.Kernel
+	schedule.Result
+	params []cuda.Param
 	nests  loop.Kernel
 	source *source
-	user   *userkernel.Launch // in place of Kernel, for a user's
+	user   *userkernel.Launch // in place of a schedule, for a user's
 }
 
 type kernelSet struct {
@@ -40,87 +43,89 @@ type kernelSet struct {
 	sources map[string]*source // by text without a name
 	names   map[string]bool
 
-	userFiles map[string][]byte
+	userFiles  map[string][]byte
+	explainers map[*loop.Nest]io.Writer
 }
 
 func newKernelSet(s Settings) *kernelSet {
-	return &kernelSet{s, map[string]*source{}, map[string]bool{}, map[string][]byte{}}
+	return &kernelSet{s, map[string]*source{}, map[string]bool{}, map[string][]byte{}, map[*loop.Nest]io.Writer{}}
 }
 
-// build gives the targets their compiled launches, and returns those that are worth keeping.
-func (k *kernelSet) build(ctx context.Context, targets []*target) (kept []*target, err error) {
-	portable := map[*loop.Nest]launch{}
+// build gives the drafts their compiled launches, and returns those that are worth keeping.
+func (k *kernelSet) build(ctx context.Context, drafts []*draft) (kept []*draft, err error) {
 	// Regimes come last, so that the typical sizes' kernels get the plainest names.
-	for _, t := range slices.SortedStableFunc(slices.Values(targets), func(a, b *target) int { return len(a.suffix()) - len(b.suffix()) }) {
+	for _, t := range slices.SortedStableFunc(slices.Values(drafts), func(a, b *draft) int { return len(a.suffix()) - len(b.suffix()) }) {
 		for _, nests := range t.program.Kernels() {
-			l, ok := portable[nests[0]]
-			if !ok {
-				if l, err = k.emit(ctx, t, nests, k.Policy); err != nil {
-					return nil, err
-				}
+			l, err := k.newLaunch(ctx, t, nests, k.Policy)
+			if err != nil {
+				return nil, err
 			}
-			if t.launches = append(t.launches, l); l.Portable {
-				portable[nests[0]] = l
-			}
+			t.launches = append(t.launches, l)
 		}
 	}
-	targets = withoutRepeats(targets)
-	if err := k.compileMissing(ctx, targets, k.Progress); err != nil {
+	drafts = withoutRepeats(drafts)
+	if err := k.compileMissing(ctx, drafts, k.Progress); err != nil {
 		return nil, err
 	}
-	for _, t := range targets {
+	for _, t := range drafts {
 		for i, l := range t.launches {
-			if spilled := l.source.images[t.arch].SpillBytes; l.HoldsRows && spilled > 0 {
-				k.Policy.Explainf(policy.Persistent, "%s: looped after all on %v, where holding its rows spills %d bytes", l.source.name, t.arch, spilled)
-				if t.launches[i], err = k.emit(ctx, t, l.nests, k.Policy.Without(policy.Persistent)); err != nil {
+			if spilled := l.source.images[t.Arch].SpillBytes; l.HoldsRows && spilled > 0 {
+				k.Policy.Explainf(policy.Persistent, "%s: looped after all on %v, where holding its rows spills %d bytes", l.source.name, t.Arch, spilled)
+				if t.launches[i], err = k.newLaunch(ctx, t, l.nests, k.Policy.Without(policy.Persistent)); err != nil {
 					return nil, err
 				}
 			}
 		}
 	}
-	return targets, k.compileMissing(ctx, targets, nil)
+	return drafts, k.compileMissing(ctx, drafts, nil)
 }
 
-func (k *kernelSet) emit(ctx context.Context, t *target, nests loop.Kernel, p policy.Policy) (launch, error) {
+// newLaunch schedules and prints one kernel.
+func (k *kernelSet) newLaunch(ctx context.Context, t *draft, nests loop.Kernel, p policy.Policy) (launch, error) {
 	if loop.Is[loop.Call](nests[0]) {
-		return k.userLaunch(ctx, nests, t.arch)
+		return k.userLaunch(ctx, nests, t.Arch)
 	}
 	if t.regime != nil {
 		// Tuning times the typical sizes only.
 		p.Focus, p.Tuner = t.regime.focus, nil
 	}
-	kernel, err := cuda.Emit(t.program, nests, t.arch, p)
+	p.Explain = k.explainer(nests)
+	scheduled, err := schedule.Kernel(t.program, nests, t.Target, p)
+	if err != nil {
+		return launch{}, err
+	}
+	file, err := cuda.Print(scheduled.Kernel)
 	if err != nil {
 		return launch{}, err
 	}
 	// A cubin holds its kernel's name, so that of a tuned one must not depend on other architectures.
 	suffix := ""
-	if kernel.Tuned != nil {
-		suffix = "_" + t.arch.String()
+	if scheduled.Tuned != nil {
+		suffix = "_" + t.Arch.String()
 	}
-	key := kernel.Source(suffix)
+	key := file.Source(suffix)
 	if len(key) > MaxSourceBytes {
 		graph.Failf("%s: the kernel has more than the limit of %d bytes of source", loop.Describe(t.program.Sources, nests.Origins()), MaxSourceBytes)
 	}
 	if k.sources[key] == nil {
 		name := k.newName(t.program, nests, suffix)
-		text := kernel.Source(name)
+		text := file.Source(name)
 		k.sources[key] = &source{name, text, include.Closure(text), map[embed.Arch]*nvrtc.Result{}}
 	}
-	k.noteTuned(kernel.Tuned, k.sources[key])
-	return launch{Kernel: kernel, nests: nests, source: k.sources[key]}, nil
+	k.noteTuned(scheduled.Tuned, k.sources[key])
+	return launch{Result: scheduled, params: file.Params(), nests: nests, source: k.sources[key]}, nil
 }
 
 // compileMissing compiles, in parallel, the images that launches need and do not have yet.
-func (k *kernelSet) compileMissing(ctx context.Context, targets []*target, progress func(int) func()) error {
+func (k *kernelSet) compileMissing(ctx context.Context, drafts []*draft, progress func(int) func()) error {
 	type job struct {
 		nvrtc.Job
 		result *nvrtc.Result
 	}
 	var jobs []job
-	for _, t := range targets {
+	for _, t := range drafts {
 		for _, l := range t.launches {
-			if s, arch := l.source, t.arch; s.images[arch] == nil {
+			if s, arch := l.source, t.Arch; s.images[arch] == nil {
 				s.images[arch] = &nvrtc.Result{}
 				jobs = append(jobs, job{nvrtc.Job{Name: s.name + ".cu", Source: s.text, Headers: s.headers, Arch: arch.String(), Options: k.options()}, s.images[arch]})
 			}

@@ -3,12 +3,12 @@ package compile
 import (
 	"slices"
 
-	"github.com/aotpack/aotpack/aot/internal/cuda"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/graphfile"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/internal/target"
 	"github.com/aotpack/aotpack/aot/plan"
 )
 
@@ -77,7 +77,7 @@ func (e *entry) expr(x sym.Expr) uint32 {
 	switch op, a, b := x.Decompose(); {
 	case op == sym.OpConst:
 		step.Value, _ = x.Const()
-	case x == cuda.Multiprocessors:
+	case x == target.Multiprocessors:
 		step.Op = plan.Expr_SM_COUNT
 	case op == sym.OpDim:
 		step.Op, step.Value = plan.Expr_DIM, int64(slices.Index(e.dims, x))

@@ -70,7 +70,7 @@ func TestFloat8Products(t *testing.T) {
 			m := newModel(t)
 			m.options.Precision = test.precision
 			test.build(m)
-			count := func(s schedule) int { return strings.Count(strings.Join(s.sources, ""), "Element = e4m3") }
+			count := func(s listing) int { return strings.Count(strings.Join(s.sources, ""), "Element = e4m3") }
 			s := m.schedule()
 			if count(s) != test.products || len(s.Kernels()) > test.launches {
 				t.Errorf("%d float8 products in %d launches:\n%s", count(s), len(s.Kernels()), s.explanation)

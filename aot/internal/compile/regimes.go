@@ -74,7 +74,7 @@ func focusOn(dims []graph.Dim, rows sym.Expr, aim int64) sym.Substitution {
 }
 
 // suffix tells a regime's variant from the others of its architecture.
-func (t *target) suffix() string {
+func (t *draft) suffix() string {
 	if t.regime == nil {
 		return ""
 	}
@@ -87,14 +87,14 @@ func (r *regime) conditions() []sym.Expr {
 
 // withoutRepeats drops each regime that would launch the same kernels as the typical sizes do, or
 // as the regime below it, which then takes its sizes.
-func withoutRepeats(targets []*target) []*target {
-	var kept []*target
-	for _, t := range targets {
-		same := func(other *target) bool {
-			return other.entry == t.entry && other.arch == t.arch && slices.EqualFunc(t.launches, other.launches, func(a, b launch) bool { return a.source == b.source })
+func withoutRepeats(drafts []*draft) []*draft {
+	var kept []*draft
+	for _, t := range drafts {
+		same := func(other *draft) bool {
+			return other.entry == t.entry && other.Arch == t.Arch && slices.EqualFunc(t.launches, other.launches, func(a, b launch) bool { return a.source == b.source })
 		}
 		switch last := len(kept) - 1; {
-		case t.regime != nil && slices.ContainsFunc(targets, func(other *target) bool { return other.regime == nil && same(other) }):
+		case t.regime != nil && slices.ContainsFunc(drafts, func(other *draft) bool { return other.regime == nil && same(other) }):
 		case t.regime != nil && last >= 0 && same(kept[last]) && kept[last].regime.to+1 == t.regime.from:
 			kept[last].regime.to = t.regime.to
 		default:

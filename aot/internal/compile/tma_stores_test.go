@@ -8,13 +8,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/aotpack/aotpack/aot/internal/cuda"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxtest"
 	"github.com/aotpack/aotpack/aot/internal/passes"
 	"github.com/aotpack/aotpack/aot/internal/policy"
-	"github.com/aotpack/aotpack/aot/internal/target"
+	"github.com/aotpack/aotpack/aot/internal/schedule"
 	"github.com/aotpack/aotpack/aot/tensor"
-	"github.com/aotpack/aotpack/embed"
 )
 
 func isTwin(config string) bool { return strings.Contains(config, "_tma") }
@@ -28,10 +26,10 @@ func (m *model) offered(disabled ...policy.Pass) map[policy.Decision][]string {
 	}}
 	g := m.imported()
 	m.must(passes.Run(g, p))
-	program, err := passes.Lower(g, target.Lowering{Attention: true}, p)
+	program, err := passes.Lower(g, hopper.Lowering(), p)
 	m.must(err)
 	for _, nests := range program.Kernels() {
-		_, err := cuda.Emit(program, nests, embed.Arch{Major: 9, Suffix: "a"}, p)
+		_, err := schedule.Kernel(program, nests, hopper, p)
 		m.must(err)
 	}
 	return offers

@@ -8,11 +8,11 @@ import (
 	"path"
 	"slices"
 
-	"github.com/aotpack/aotpack/aot/internal/cuda"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/nvrtc"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/internal/target"
 	"github.com/aotpack/aotpack/aot/internal/userkernel"
 	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/embed"
@@ -48,7 +48,7 @@ func (k *kernelSet) userLaunch(ctx context.Context, nests loop.Kernel, arch embe
 		k.userFiles[name] = text
 	}
 	k.noteTuned(tuned, s)
-	return launch{Kernel: &cuda.Kernel{}, nests: nests, source: s, user: user}, nil
+	return launch{nests: nests, source: s, user: user}, nil
 }
 
 func (k *kernelSet) noteTuned(d *policy.Decision, s *source) {
@@ -61,7 +61,7 @@ func (v *variant) userLaunch(l launch) *plan.Launch {
 	nest, user := l.nests[0], l.user
 	result := &plan.Launch{
 		Kernel: v.userKernel(l), Grid: v.exprList(user.Grid[:]...), Block: user.Block[:], SharedBytes: v.expr(user.SharedBytes),
-		Programmatic: user.Programmatic && v.arch.Major >= 9, BytesMoved: v.expr(nest.BytesMoved()),
+		Programmatic: user.Programmatic && target.For(v.arch).DependentLaunch, BytesMoved: v.expr(nest.BytesMoved()),
 	}
 	if slices.Max(user.Cluster[:]) > 1 {
 		result.Cluster = user.Cluster[:]
@@ -90,7 +90,7 @@ func (v *variant) userLaunch(l launch) *plan.Launch {
 
 // scratch adds a buffer at the end of this variant's arena.
 func (v *variant) scratch(name string, size sym.Expr) uint32 {
-	if size.Uses(cuda.Multiprocessors) { // An arena's size cannot depend on the device.
+	if size.Uses(target.Multiprocessors) { // An arena's size cannot depend on the device.
 		_, most := size.Bounds()
 		size = sym.Const(most)
 	}

@@ -7,10 +7,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/aotpack/aotpack/aot/internal/cuda"
+	"github.com/aotpack/aotpack/aot/internal/kernel"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/memplan"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/internal/target"
 	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/embed"
 )
@@ -25,9 +27,9 @@ type variant struct {
 }
 
 // addVariant adds the plan for t, which joins an earlier one if they are the same.
-func (m *manifest) addVariant(t *target) {
+func (m *manifest) addVariant(t *draft) {
 	e := m.entries[t.entry]
-	arch, arena := t.arch, t.arena
+	arch, arena := t.Arch, t.arena
 	v := &variant{e, &plan.Variant{WorkspaceBytes: e.expr(arena.Bytes)}, arch, t.program, arena, map[*loop.Buffer]uint32{}}
 	var launches []*plan.Launch
 	for _, l := range t.launches {
@@ -87,15 +89,14 @@ func (v *variant) launch(l launch) *plan.Launch {
 		moved = moved.Add(n.BytesMoved())
 	}
 	result := &plan.Launch{
-		Kernel: v.kernel(l), Grid: v.exprList(l.Blocks, sym.One, sym.One), Block: []uint32{uint32(l.Threads), 1, 1},
+		Kernel: v.kernel(l), Grid: v.exprList(l.Blocks(), sym.One, sym.One), Block: []uint32{uint32(l.Threads), 1, 1},
 		SharedBytes: v.expr(sym.Const(int64(l.SharedBytes))), Flops: v.expr(l.nests[0].Flops()), BytesMoved: v.expr(moved),
-		// A kernel waits for its predecessor only where it was compiled for 9.0 or later.
-		Programmatic: v.arch.Major >= 9 && v.policy.Enabled(policy.DependentLaunch),
+		Programmatic: target.For(v.arch).DependentLaunch && v.policy.Enabled(policy.DependentLaunch),
 	}
 	if l.Cluster > 1 {
 		result.Cluster = []uint32{uint32(l.Cluster), 1, 1}
 	}
-	for _, param := range l.Params {
+	for _, param := range l.params {
 		result.Args = append(result.Args, v.arg(param))
 	}
 	return result
@@ -137,7 +138,7 @@ func (v *variant) arg(p cuda.Param) *plan.Arg {
 	}
 }
 
-func (v *variant) tensorMap(t *cuda.TensorMap) *plan.TensorMap {
+func (v *variant) tensorMap(t *kernel.TensorMap) *plan.TensorMap {
 	size := int64(t.Buffer.DType.Size())
 	result := &plan.TensorMap{
 		Buffer: v.buffer(t.Buffer), Offset: v.expr(t.Offset.Scale(size)), Dtype: uint32(t.Buffer.DType),
@@ -165,7 +166,7 @@ func (v *variant) kernel(l launch) uint32 {
 	s := l.source
 	if _, ok := v.kernels[s]; !ok {
 		k := &plan.Kernel{Name: s.name, SourcePath: path.Join("kernels", s.name+".cu")}
-		for _, param := range l.Params {
+		for _, param := range l.params {
 			k.ParamSizes = append(k.ParamSizes, uint32(param.Bytes))
 		}
 		v.kernels[s], v.Kernels, v.files[k.SourcePath] = uint32(len(v.Kernels)), append(v.Kernels, k), []byte(s.text)

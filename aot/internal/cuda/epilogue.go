@@ -2,77 +2,83 @@ package cuda
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/aotpack/aotpack/aot/internal/kernel"
 	"github.com/aotpack/aotpack/aot/internal/loop"
-	"github.com/aotpack/aotpack/aot/internal/policy"
-	"github.com/aotpack/aotpack/aot/internal/sym"
-	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-// epilogueLanes returns the widest vectors that tile a row and leave contiguous stores whole.
-func (e *emitter) epilogueLanes(epilogue *loop.Nest, col sym.Expr) int64 {
-	contiguous, _ := contiguousIn(epilogue.Accesses(), col)
-	for lanes := int64(maxLanes); lanes > 1 && e.policy.Enabled(policy.Vectorize); lanes /= 2 {
-		if col.Extent().MultipleOf(lanes) &&
-			!slices.ContainsFunc(contiguous, func(a loop.Access) bool { return a.Load == nil && !splitLoop(col, lanes).vectorizes(a) }) {
-			return lanes
+// declareBoxes returns the names of the boxes of the epilogue among hooks.
+func (p *printer) declareBoxes(hooks []kernel.Hook) (names []string) {
+	for _, h := range hooks {
+		if epilogue, ok := h.(*kernel.Epilogue); ok {
+			for _, b := range epilogue.Boxes {
+				name := p.fresh("box")
+				p.linef("constexpr %s %s{%d};", b.Type, name, b.Offset)
+				names = append(names, name)
+			}
 		}
 	}
-	return 1
+	return names
 }
 
-// epilogueScope returns n's stores for a vector of cols, and a scope that has the results in "acc".
-func (e *emitter) epilogueScope(n *loop.Nest, cols split, accumulator tensor.DType) (*scope, []loop.Store) {
-	s, stores := e.newScope(cols), e.program.Pool.Rewriter(cols.subst()).Stores(n.Stores)
-	start := loop.Position(n.Axes).Subst(cols.subst()).Sub(cols.lane).Scale(n.ResultsPerPoint())
-	s.nameResults(loop.Stored(stores), func(v *loop.Value) string {
-		return widen("acc["+e.index(v.Index.Sub(start))+"]", accumulator, v.DType)
+// epilogue prints h. If it has boxes, it puts its results there, and a further hook sends those off.
+func (p *printer) epilogue(h *kernel.Epilogue, boxes []string, end string) {
+	s := p.newScope(h.Split)
+	s.nameResults(loop.Stored(h.Stores), func(v *loop.Value) string {
+		return widen("acc["+p.index(v.Index.Sub(h.First))+"]", h.Accumulator, v.DType)
 	})
-	s.results = cols.lanes * n.ResultsPerPoint()
-	return s, stores
+	if boxes == nil {
+		s.storeResults(h, "", end)
+		return
+	}
+	s.boxes = make([]string, len(h.Stores))
+	rest := boxes
+	for i, store := range h.Stores {
+		if store.Buffer != nil {
+			s.boxes[i], rest = rest[0], rest[1:]
+		}
+	}
+	p.nested("store_by_tma(", ")"+end, func() {
+		s.storeResults(h, ", Place place", ",")
+		var maps []string
+		p.resultLambda(h, ", u32 part", ",", func() {
+			for i, b := range h.Boxes {
+				p.linef("%s.write_back(part, %s);", boxes[i], p.coordinates(b.Map))
+				maps = append(maps, p.tensorMap(b.Map))
+			}
+		})
+		p.linef("%s", strings.Join(maps, ", "))
+	})
 }
 
-func (s *scope) accParameter(accumulator tensor.DType) string {
-	return fmt.Sprintf(", const Vec<%s, %d>& acc", storedType(accumulator), s.results)
-}
-
-func (s *scope) finishEpilogue(stores []loop.Store) {
-	s.declareVector()
-	s.run(stores, nil, nil)
-}
-
-// maxFetchedAhead bounds the registers that wait through a main loop.
-const maxFetchedAhead = 3
-
-// resultHook prints a hook that is given a place in the product of n.
-func (e *emitter) resultHook(n *loop.Nest, extra, end string, body func()) {
-	e.hook([]string{"batch", "m", "n"}, extra, end, func() {
-		if n.ResultsPerPoint() == 2 {
-			e.declare(n.Axes[2], "n / 2")
+// resultLambda prints one that is given a place among the results.
+func (p *printer) resultLambda(h *kernel.Epilogue, extra, end string, body func()) {
+	p.lambda(h.Params, extra, end, func() {
+		if h.Group > 1 {
+			p.declareQuotient(h.Of, h.Params[len(h.Params)-1], h.Group)
 		}
 		body()
 	})
 }
 
-// epilogueHook prints the stores, in a hook whose parameters end with extra. Their plain loads go
-// into a hook of their own, which the template calls early.
-func (s *scope) epilogueHook(n *loop.Nest, stores []loop.Store, accumulator tensor.DType, extra, end string) {
-	finish := func() { s.finishEpilogue(stores) }
-	early := slices.DeleteFunc(loop.Reachable(loop.Stored(stores), nil), func(v *loop.Value) bool {
-		return v.Op != loop.Load || len(v.Args) > 0 || (v.Uses(s.lane) && !s.isVectorLoad(v))
-	})
-	if early = first(maxFetchedAhead, early); len(early) == 0 {
-		s.resultHook(n, s.accParameter(accumulator)+extra, end, finish)
+// storeResults prints the stores, in a lambda whose parameters end with extra.
+func (s *scope) storeResults(h *kernel.Epilogue, extra, end string) {
+	results := fmt.Sprintf(", const Vec<%s, %d>& acc", kernel.StoredType(h.Accumulator), h.Lanes*h.Group)
+	finish := func() {
+		s.declareVector(h.Split)
+		s.run(h.Stores, nil, nil)
+	}
+	if len(h.Early) == 0 {
+		s.resultLambda(h, results+extra, end, finish)
 		return
 	}
 	s.nested("fetch_ahead(", ")"+end, func() {
-		s.resultHook(n, "", ",", func() {
-			s.declareVector()
-			s.returnLoads(early)
+		s.resultLambda(h, "", ",", func() {
+			s.declareVector(h.Split)
+			s.returnLoads(h.Early)
 		})
-		s.resultHook(n, s.accParameter(accumulator)+", const Fetched& in"+extra, "", finish)
+		s.resultLambda(h, results+", const Fetched& in"+extra, "", finish)
 	})
 }
 
@@ -80,9 +86,9 @@ func (s *scope) epilogueHook(n *loop.Nest, stores []loop.Store, accumulator tens
 func (s *scope) returnLoads(loads []*loop.Value) {
 	var fields, texts []string
 	for _, v := range loads {
-		name, cType := s.fresh("x"), storedType(v.Buffer.DType)
+		name, cType := s.fresh("x"), kernel.StoredType(v.Buffer.DType)
 		field := "in." + name
-		if s.isVectorLoad(v) {
+		if s.IsVectorLoad(v) {
 			cType, field, texts = s.vectorType(cType), s.element(field), append(texts, s.vectorLoad(v))
 		} else {
 			texts = append(texts, s.scalarLoad(v))

@@ -1,56 +1,90 @@
 package cuda
 
 import (
-	"fmt"
-	"math"
 	"strings"
 
+	"github.com/aotpack/aotpack/aot/internal/kernel"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
-func (e *emitter) useTemplate(header, config string) {
-	e.include(header)
-	e.definitions = strings.TrimSpace(config) + "\n\n"
-}
-
-// templateSizes prints a template's problem, whose sizes have 32 bits.
-func (e *emitter) templateSizes(sizes ...sym.Expr) string {
-	texts := make([]string, len(sizes))
-	for i, size := range sizes {
-		if largest(size) > math.MaxInt32 {
-			e.err = fmt.Errorf("a matrix has %v rows or columns, which may be more than 2^31; narrow the range of its dimensions", size)
-		}
-		if texts[i] = e.index(size); e.indexType != "int" {
-			texts[i] = "int(" + texts[i] + ")"
-		}
+// hook prints h and then end. boxes names an epilogue's.
+func (p *printer) hook(h kernel.Hook, boxes []string, end string) {
+	switch h := h.(type) {
+	case kernel.NamedHook:
+		p.linef("%s%s", h, end)
+	case *kernel.ValueHook:
+		p.lambda(h.Params, "", end, func() { p.returnValue(h.Value) })
+	case *kernel.IndexHook:
+		p.lambda(h.Params, "", end, func() { p.returnIndices(h) })
+	case *kernel.AddressHook:
+		p.lambda(h.Params, "", end, func() { p.returnAddress(h) })
+	case *kernel.BoxHook:
+		p.lambda(h.Params, "", end, func() { p.linef("return box_at(%s);", p.coordinates(h.Map)) })
+	case *kernel.TransformHook:
+		p.transform(h, end)
+	case *kernel.Epilogue:
+		p.epilogue(h, boxes, end)
 	}
-	return "{" + strings.Join(texts, ", ") + "}"
 }
 
-// hook prints a lambda of the named indices, and of extra. The templates pass no negative index;
+// lambda prints one of the named indices, and of extra. The templates pass no negative index;
 // saying so makes division by a constant cheaper.
-func (e *emitter) hook(indices []string, extra, end string, body func()) {
-	text := e.aside(body)
-	e.linef("[&](%s %s%s) {", e.indexType, strings.Join(indices, ", "+e.indexType+" "), extra)
-	if strings.Contains(text, " / ") || strings.Contains(text, " % ") {
-		e.linef("  assume(%s >= 0);", strings.Join(indices, " >= 0 && "))
+func (p *printer) lambda(params []string, extra, end string, body func()) {
+	p.divides = false
+	text := p.aside(body)
+	p.linef("[&](%s %s%s) {", p.indexType, strings.Join(params, ", "+p.indexType+" "), extra)
+	if p.divides {
+		p.linef("  assume(%s >= 0);", strings.Join(params, " >= 0 && "))
 	}
-	e.code.WriteString(text)
-	e.linef("}%s", end)
+	p.code.WriteString(text)
+	p.linef("}%s", end)
+}
+
+// declareQuotient gives the loop variable v the value of a hook's parameter over divisor.
+func (p *printer) declareQuotient(v sym.Expr, param string, divisor int64) {
+	p.divides = p.divides || !v.IsZero()
+	p.declare(v, "%s / %d", param, divisor)
 }
 
 // declareVector numbers the vector whose first element a hook is given.
-func (s *scope) declareVector() {
-	if s.lanes > 1 {
-		s.declare(s.vector, "%s / %d", s.of.Name(), s.lanes)
+func (p *printer) declareVector(s kernel.Split) {
+	if s.Lanes > 1 {
+		p.declareQuotient(s.Vector, s.Of.Name(), s.Lanes)
 	}
 }
 
-func (e *emitter) returnValue(v *loop.Value) {
-	s := e.newScope(splitLoop(sym.Expr{}, 1))
+func (p *printer) returnValue(v *loop.Value) {
+	s := p.scalarScope()
 	s.run(nil, []*loop.Value{v}, nil)
-	e.linef("return %s;", s.name(v))
+	p.linef("return %s;", s.name(v))
+}
+
+func (p *printer) returnIndices(h *kernel.IndexHook) {
+	var args []any
+	for _, x := range h.Indices {
+		args = append(args, p.index(x))
+	}
+	p.linef("return "+h.Format+";", args...)
+}
+
+func (p *printer) returnAddress(h *kernel.AddressHook) {
+	p.declareVector(h.Split)
+	if address := p.address(p.source(h.Buffer), h.Start); h.Mask.Always() {
+		p.linef("return %s;", address)
+	} else {
+		p.linef("return Source(%s, %s);", address, p.guardOf(p.condition(h.Mask)))
+	}
+}
+
+func (p *printer) transform(h *kernel.TransformHook, end string) {
+	s, roots := p.newScope(h.Split), []*loop.Value{h.Value}
+	s.nameResults(roots, func(*loop.Value) string { return s.element(h.Name) })
+	p.lambda(h.Params, ", "+s.vectorType("float")+" "+h.Name, end, func() {
+		p.declareVector(h.Split)
+		s.run(nil, roots, func(lane *scope) { p.linef("%s = %s;", s.element(h.Name), lane.name(h.Value)) })
+		p.linef("return %s;", h.Name)
+	})
 }
 
 // nameResults names what a template hands to the hook that computes roots.

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/aotpack/aotpack/aot/internal/kernel"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/plan"
@@ -29,63 +30,63 @@ type Param struct {
 	Buffer *loop.Buffer
 	Dim    sym.Expr
 	Fault  *loop.Fault
-	Map    *TensorMap
+	Map    *kernel.TensorMap
 
 	cType, name string
 }
 
-// param returns the name of the parameter that takes p's argument, which it adds if need be.
-func (e *emitter) param(p Param, name func() string) string {
-	i := slices.IndexFunc(e.Params, func(other Param) bool {
+// param returns the name of the parameter that takes the same argument as arg, which it adds if need be.
+func (p *printer) param(arg Param, name func() string) string {
+	i := slices.IndexFunc(p.params, func(other Param) bool {
 		other.name = ""
-		return other == p
+		return other == arg
 	})
 	if i < 0 {
-		p.name, i = name(), len(e.Params)
-		e.Params = append(e.Params, p)
+		arg.name, i = name(), len(p.params)
+		p.params = append(p.params, arg)
 	}
-	return e.Params[i].name
+	return p.params[i].name
 }
 
-func (e *emitter) numbered(prefix string) func() string {
-	return func() string { return e.fresh(prefix) }
+func (p *printer) numbered(prefix string) func() string {
+	return func() string { return p.fresh(prefix) }
 }
 
 // source names a pointer to read buffer through. Only a weight's is restricted: the compiler may
 // move a restricted load above the wait for the prior grid.
-func (e *emitter) source(buffer *loop.Buffer) string {
-	p, prefix := Param{Kind: ReadParam, Bytes: 8, Buffer: buffer, cType: "const " + storedType(buffer.DType) + "*"}, "in"
+func (p *printer) source(buffer *loop.Buffer) string {
+	arg, prefix := Param{Kind: ReadParam, Bytes: 8, Buffer: buffer, cType: "const " + kernel.StoredType(buffer.DType) + "*"}, "in"
 	if buffer.Space == plan.Buffer_WEIGHT {
-		p.cType, prefix = p.cType+" __restrict__", "weight"
+		arg.cType, prefix = arg.cType+" __restrict__", "weight"
 	}
-	return e.param(p, e.numbered(prefix))
+	return p.param(arg, p.numbered(prefix))
 }
 
-func (e *emitter) target(buffer *loop.Buffer) string {
-	return e.param(Param{Kind: WriteParam, Bytes: 8, Buffer: buffer, cType: storedType(buffer.DType) + "* __restrict__"}, e.numbered("out"))
+func (p *printer) target(buffer *loop.Buffer) string {
+	return p.param(Param{Kind: WriteParam, Bytes: 8, Buffer: buffer, cType: kernel.StoredType(buffer.DType) + "* __restrict__"}, p.numbered("out"))
 }
 
-func (e *emitter) tensorMap(m *TensorMap) string {
-	return e.param(Param{Kind: MapParam, Bytes: 128, Map: m, cType: "const __grid_constant__ TensorMap"}, e.numbered("map"))
+func (p *printer) tensorMap(m *kernel.TensorMap) string {
+	return p.param(Param{Kind: MapParam, Bytes: 128, Map: m, cType: "const __grid_constant__ TensorMap"}, p.numbered("map"))
 }
 
 var plainName = regexp.MustCompile(`^[A-Za-z0-9]+(_[A-Za-z0-9]+)*$`)
 
-func (e *emitter) dim(dim sym.Expr) string {
-	p := Param{Kind: DimParam, Bytes: 4, Dim: dim, cType: e.indexType}
-	if e.indexType != "int" {
-		p.Bytes = 8
+func (p *printer) dim(dim sym.Expr) string {
+	arg := Param{Kind: DimParam, Bytes: 4, Dim: dim, cType: p.indexType}
+	if p.kernel.WideIndices {
+		arg.Bytes = 8
 	}
-	return e.param(p, func() string {
+	return p.param(arg, func() string {
 		if plainName.MatchString(dim.Name()) {
 			return "dim_" + dim.Name()
 		}
-		return e.fresh("dim")
+		return p.fresh("dim")
 	})
 }
 
 // fault returns the two arguments with which a kernel reports f.
-func (e *emitter) fault(f *loop.Fault) string {
-	status := e.param(Param{Kind: StatusParam, Bytes: 8, cType: "int*"}, func() string { return "status" })
-	return status + ", " + e.param(Param{Kind: FaultParam, Bytes: 4, Fault: f, cType: "int"}, e.numbered("fault"))
+func (p *printer) fault(f *loop.Fault) string {
+	status := p.param(Param{Kind: StatusParam, Bytes: 8, cType: "int*"}, func() string { return "status" })
+	return status + ", " + p.param(Param{Kind: FaultParam, Bytes: 4, Fault: f, cType: "int"}, p.numbered("fault"))
 }

@@ -3,63 +3,44 @@ package cuda
 import (
 	"fmt"
 
-	"github.com/aotpack/aotpack/aot/internal/loop"
+	"github.com/aotpack/aotpack/aot/internal/kernel"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
-// residentThreads is about how many threads a large device runs at once.
-const residentThreads = 1 << 18
-
-func (e *emitter) pointwise(n *loop.Nest) (blocks sym.Expr) {
-	if t, ok := e.chooseTiling(n); ok {
-		return e.tiled(n, t)
-	}
-	if c, ok := e.chooseCoarsening(n); ok {
-		return e.coarsened(n, c)
-	}
-	i := n.Axes[0]
-	if i.IsZero() {
-		e.when("thread == 0", func() { e.newScope(splitLoop(i, 1)).run(n.Stores, nil, nil) })
-		return sym.One
-	}
-	s := e.chooseSplit(n.Accesses(), i, true)
-	stores, repeats := e.program.Pool.Rewriter(s.subst()).Stores(n.Stores), int64(1)
-	if s.vector.Extent().Typical() >= 4*residentThreads {
-		// The memory system needs more in flight than one access a thread.
-		repeats = max(2, 4/s.lanes)
-	}
+func (p *printer) pointwise(b *kernel.Pointwise) {
 	// A tail may have a block to itself.
-	inside := e.below(s.vector, repeats*blockThreads)
-	if !i.Extent().MultipleOf(s.lanes) {
-		inside = s.vector.Name() + " < " + e.index(s.vector.Extent())
+	inside := p.below(b.Vector, b.Repeats*kernel.BlockThreads)
+	if b.Tail != nil {
+		inside = b.Vector.Name() + " < " + p.index(b.Vector.Extent())
 	}
-	switch {
-	case s.vector.IsZero():
-		e.when("thread == 0", func() { e.newScope(s).run(stores, nil, nil) })
-	case repeats == 1:
-		e.declare(s.vector, "block * %d + thread", blockThreads)
-		e.when(inside, func() { e.newScope(s).run(stores, nil, nil) })
+	switch s := p.newScope(b.Split); {
+	case b.Vector.IsZero():
+		p.when("thread == 0", func() { s.run(b.Stores, nil, nil) })
+	case b.Repeats == 1:
+		p.declare(b.Vector, "block * %d + thread", kernel.BlockThreads)
+		p.when(inside, func() { s.run(b.Stores, nil, nil) })
 	default:
-		e.unrolled("j", repeats, func() {
-			e.declare(s.vector, "(block * %d + j) * %d + thread", repeats, blockThreads)
-			e.newScope(s).inner(e.guardOf(inside)).run(stores, nil, nil)
+		p.unrolled("j", b.Repeats, func() {
+			p.declare(b.Vector, "(block * %d + j) * %d + thread", b.Repeats, kernel.BlockThreads)
+			s.inner(p.guardOf(inside)).run(b.Stores, nil, nil)
 		})
 	}
-	if size := i.Extent(); !size.MultipleOf(s.lanes) {
-		e.braces(fmt.Sprintf("if (block == 0 && thread < %s)", e.index(size.Mod(sym.Const(s.lanes)))), func() {
-			e.declare(i, "%s + thread", e.index(s.vector.Extent().Scale(s.lanes)))
-			e.newScope(splitLoop(i, 1)).run(n.Stores, nil, nil)
+	if b.Tail != nil {
+		p.braces(fmt.Sprintf("if (block == 0 && thread < %s)", p.index(b.Of.Extent().Mod(sym.Const(b.Lanes)))), func() {
+			p.declare(b.Of, "%s + thread", p.index(b.Vector.Extent().Scale(b.Lanes)))
+			p.scalarScope().run(b.Tail, nil, nil)
 		})
 	}
-	e.measure(i.Extent())
-	return i.Extent().CeilDiv(s.lanes * repeats * blockThreads)
 }
 
-// guardOf names a condition, which may be "".
-func (e *emitter) guardOf(condition string) string {
-	if condition == "" {
-		return ""
-	}
-	e.linef("const bool inside = %s;", condition)
-	return "inside"
+func (p *printer) coarsened(b *kernel.Coarsened) {
+	s, across := p.newScope(b.Split), p.operand(b.Across())
+	p.declare(b.Vector, "block %% %s * %d + thread", across, kernel.BlockThreads)
+	p.when(p.below(b.Vector, kernel.BlockThreads), func() {
+		s.keep(b.Shared)
+		p.unrolled("j", b.Rows, func() {
+			p.declare(b.Row, "block / %s * %d + j", across, b.Rows)
+			s.inner(p.guardOf(p.below(b.Row, b.Rows))).run(b.Stores, nil, nil)
+		})
+	})
 }

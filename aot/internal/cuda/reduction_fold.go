@@ -3,7 +3,6 @@ package cuda
 import (
 	"fmt"
 
-	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 )
 
@@ -12,17 +11,16 @@ type fold struct {
 	value, sum    *loop.Value
 	name, partial string // the variable, and this lane's part of it
 	functor       string
-	bytes         int64
 }
 
-func (r *reducer) startFold(v *loop.Value) fold {
-	f := fold{value: v, sum: r.online[v], name: r.fresh(string(v.Fn)), functor: functor(v.Fn), bytes: int64(graph.Arithmetic(v.DType).Size())}
+func (r *reducer) startFold(v, sum *loop.Value) fold {
+	f := fold{value: v, sum: sum, name: r.fresh(string(v.Fn)), functor: functor(v.Fn)}
 	start := literal(v.Fn.Identity(v.DType))
 	if f.sum != nil {
-		f.functor, f.bytes, start = "OnlineSoftmax", 8, "SoftmaxState{-infinity(), 0}"
+		f.functor, start = "OnlineSoftmax", "SoftmaxState{-infinity(), 0}"
 	}
-	if f.partial = f.name; r.rows.lanes > 1 {
-		f.partial, f.bytes, start = r.element(f.name), f.bytes*r.lanes, fmt.Sprintf("splat<%d>(%s)", r.lanes, start)
+	if f.partial = f.name; r.Rows.Lanes > 1 {
+		f.partial, start = r.element(f.name), fmt.Sprintf("splat<%d>(%s)", r.Lanes, start)
 	}
 	r.linef("auto %s = %s;", f.name, start)
 	return f
@@ -40,20 +38,17 @@ func (f fold) add(lane *scope) string {
 }
 
 func (r *reducer) finishFold(f fold) {
-	if r.team > 1 {
-		functor, team := f.functor, fmt.Sprint(r.team)
-		if r.rows.lanes > 1 {
+	if r.Team > 1 {
+		functor, team := f.functor, fmt.Sprint(r.Team)
+		if r.Rows.Lanes > 1 {
 			functor = "EachLane<" + functor + ">"
 		}
-		if r.width > 1 {
-			team += fmt.Sprint(", ", r.width)
+		if r.Width > 1 {
+			team += fmt.Sprint(", ", r.Width)
 		}
 		r.linef("%[1]s = fold_across<%s>(%[1]s, %[3]s{});", f.name, team, functor)
 	}
-	if r.team*r.width > 32 {
-		r.SharedBytes = max(r.SharedBytes, int(r.block/32*r.width*f.bytes))
-	}
-	if r.rows.lanes > 1 && !f.value.Uses(r.lane) {
+	if r.Rows.Lanes > 1 && !f.value.Uses(r.Lane) {
 		// It is the same in every lane, so what follows from it is computed outside their loop.
 		f.partial = f.name + "[0]"
 	}

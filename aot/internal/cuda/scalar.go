@@ -7,44 +7,25 @@ import (
 	"strings"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/kernel"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-var storedTypes = map[tensor.DType]string{
-	tensor.Float16: "f16", tensor.BFloat16: "bf16", tensor.Float32: "float", tensor.Float64: "double",
-	tensor.Int8: "i8", tensor.Int16: "i16", tensor.Int32: "i32", tensor.Int64: "i64",
-	tensor.Uint8: "u8", tensor.Uint16: "u16", tensor.Uint32: "u32", tensor.Uint64: "u64", tensor.Bool: "u8",
-	tensor.Float8E4M3: "e4m3",
-}
-
-// storedType names the C++ type of an element in memory.
-func storedType(t tensor.DType) string { return storedTypes[t] }
-
-// valueType names the C++ type of a value in a register.
-func valueType(t tensor.DType) string {
-	if t == tensor.Bool {
-		return "bool"
-	}
-	return storedTypes[graph.Arithmetic(t)]
-}
-
-func isHalf(t tensor.DType) bool { return graph.Arithmetic(t) != t }
-
 // widen converts text, an element of type stored, to a value of type t.
 func widen(text string, stored, t tensor.DType) string {
 	switch {
-	case isHalf(stored):
+	case kernel.IsNarrow(stored):
 		return "to_float(" + text + ")"
-	case storedType(stored) != valueType(t):
-		return valueType(t) + "(" + text + ")"
+	case kernel.StoredType(stored) != kernel.ValueType(t):
+		return kernel.ValueType(t) + "(" + text + ")"
 	}
 	return text
 }
 
 // literal prints c with exactly the C++ type of its values.
 func literal(c graph.Scalar) string {
-	text, cType := c.String(), valueType(c.DType)
+	text, cType := c.String(), kernel.ValueType(c.DType)
 	switch v := c.Float(); {
 	case cType == "bool" || (cType == "i32" && c.Int() != math.MinInt32):
 		return text
@@ -80,7 +61,7 @@ var integerFunctions = map[graph.Fn]string{
 // Overloaded for every type that they take.
 var genericFunctions = map[graph.Fn]string{
 	graph.Min: "minimum", graph.Max: "maximum", graph.Sigmoid: "sigmoid", graph.IsNaN: "isnan",
-	onePlusErf: string(onePlusErf), onePlusTanh: string(onePlusTanh), quickSigmoid: string(quickSigmoid),
+	kernel.OnePlusErf: "one_plus_erf", kernel.OnePlusTanh: "one_plus_tanh", kernel.QuickSigmoid: "quick_sigmoid",
 }
 
 // libdevice's names, where they are not the primitive's own.
@@ -92,9 +73,9 @@ var approximations = map[graph.Fn]string{
 }
 
 // apply prints v, an Apply, given the texts of its operands.
-func (e *emitter) apply(v *loop.Value, args []string) string {
+func (p *printer) apply(v *loop.Value, args []string) string {
 	operand := v.Operands()[0]
-	cType := valueType(operand.DType)
+	cType := kernel.ValueType(operand.DType)
 	call := func(function string) string { return function + "(" + strings.Join(args, ", ") + ")" }
 	switch fn := v.Fn; {
 	case fn == graph.Cast:
@@ -110,13 +91,14 @@ func (e *emitter) apply(v *loop.Value, args []string) string {
 	case fn == graph.Sub && cType == "float" && operand.Is(graph.Mul) && v.Operands()[1].Op == loop.Reduce:
 		// Contracted into a multiply-add, x * scale - max would not be 0 at the maximum.
 		return call("__fsub_rn")
-	case e.policy.FastMath && cType == "float" && approximations[fn] != "":
+	case p.kernel.Approximate && cType == "float" && approximations[fn] != "":
 		return call(approximations[fn])
 	case genericFunctions[fn] != "":
 		return call(genericFunctions[fn])
 	case !operand.DType.IsFloat() && integerFunctions[fn] != "":
 		return call(integerFunctions[fn])
 	case operators[fn] != "":
+		p.divides = p.divides || fn == graph.Div
 		return args[0] + " " + operators[fn] + " " + args[1]
 	}
 	name, renamed := libdeviceNames[v.Fn]
@@ -133,34 +115,17 @@ func cast(text string, from, to tensor.DType) string {
 	switch {
 	case to == tensor.Float8E4M3:
 		return "to_float(to_e4m3(" + text + "))"
-	case isHalf(to):
-		return fmt.Sprintf("round_to<%s>(%s)", storedType(to), text)
+	case kernel.IsNarrow(to):
+		return fmt.Sprintf("round_to<%s>(%s)", kernel.StoredType(to), text)
 	case to == tensor.Bool:
 		return text + " != 0"
 	case from.IsFloat() && !to.IsFloat():
-		return fmt.Sprintf("to_integer<%s>(%s)", valueType(to), text)
-	case valueType(from) == valueType(to):
+		return fmt.Sprintf("to_integer<%s>(%s)", kernel.ValueType(to), text)
+	case kernel.ValueType(from) == kernel.ValueType(to):
 		return text
 	}
-	return valueType(to) + "(" + text + ")"
+	return kernel.ValueType(to) + "(" + text + ")"
 }
 
 // functor names the type in reduce.cuh that applies fn.
 func functor(fn graph.Fn) string { return strings.ToUpper(string(fn[:1])) + string(fn[1:]) }
-
-// instructions estimates what computing values costs for each element.
-func instructions(values []*loop.Value) int {
-	const libdeviceCall, quickCall = 24, 8
-	total := 0
-	for _, v := range values {
-		switch {
-		case v.Is(onePlusErf) || v.Is(onePlusTanh) || v.Is(quickSigmoid):
-			total += quickCall
-		case v.Op == loop.Apply && !v.Fn.IsCheap():
-			total += libdeviceCall
-		case v.Op == loop.Apply:
-			total++
-		}
-	}
-	return total
-}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/kernel"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 )
@@ -15,25 +16,26 @@ import (
 // of kernel: first what the lanes share, then whole-vector loads, then a loop over the lanes for
 // the rest, and last whole-vector stores.
 type scope struct {
-	*emitter
-	split
+	*printer
+	kernel.Split
 	// guard, if not "", says whether the vector exists. It predicates accesses where an if would
 	// keep the loads of an unrolled loop from being issued together.
 	guard string
 	names map[*loop.Value]string
-	// results is how many of them a template hands to an epilogue at once.
-	results int64
 	// boxes, if set, names for each store of a run the box that takes it in place of its buffer.
 	boxes []string
 }
 
-func (e *emitter) newScope(s split) *scope {
-	return &scope{emitter: e, split: s, names: map[*loop.Value]string{}}
+func (p *printer) newScope(s kernel.Split) *scope {
+	return &scope{printer: p, Split: s, names: map[*loop.Value]string{}}
 }
+
+// scalarScope returns one in which a thread works on a single element.
+func (p *printer) scalarScope() *scope { return p.newScope(kernel.Split{Lanes: 1}) }
 
 // inner returns a scope that sees s's names, and whose own end with it.
 func (s *scope) inner(guard string) *scope {
-	return &scope{emitter: s.emitter, split: s.split, guard: guard, names: maps.Clone(s.names)}
+	return &scope{printer: s.printer, Split: s.Split, guard: guard, names: maps.Clone(s.names)}
 }
 
 func (s *scope) known(v *loop.Value) bool { return s.names[v] != "" }
@@ -47,19 +49,19 @@ func (s *scope) name(v *loop.Value) string {
 }
 
 // element prints this lane's element of a vector.
-func (s *scope) element(vector string) string { return vector + "[" + s.index(s.lane) + "]" }
+func (s *scope) element(vector string) string { return vector + "[" + s.index(s.Lane) + "]" }
 
 func (s *scope) vectorType(element string) string {
-	return fmt.Sprintf("Vec<%s, %d>", element, s.lanes)
+	return fmt.Sprintf("Vec<%s, %d>", element, s.Lanes)
 }
 
 // run prints stores. It also computes values, and calls each, if given, once they are known for a lane.
 func (s *scope) run(stores []loop.Store, values []*loop.Value, each func(lane *scope)) {
 	var perLane []*loop.Value
 	for _, v := range loop.Reachable(slices.Concat(values, loop.Stored(stores)), s.known) {
-		if !v.Uses(s.lane) {
+		if !v.Uses(s.Lane) {
 			s.define(v)
-		} else if s.isVectorLoad(v) {
+		} else if s.IsVectorLoad(v) {
 			name := s.fresh("x")
 			s.linef("const auto %s = %s;", name, s.vectorLoad(v))
 			s.names[v] = widen(s.element(name), v.Buffer.DType, v.DType)
@@ -69,9 +71,9 @@ func (s *scope) run(stores []loop.Store, values []*loop.Value, each func(lane *s
 	}
 	collected := make([]string, len(stores))
 	for i, store := range stores {
-		if _, _, ok := s.vectorStore(store); ok || (s.boxed(i) && s.lanes > 1) {
+		if _, _, ok := s.vectorStore(store); ok || (s.boxed(i) && s.Lanes > 1) {
 			collected[i] = s.fresh("y")
-			s.linef("%s %s;", s.vectorType(storedType(graph.Arithmetic(store.Buffer.DType))), collected[i])
+			s.linef("%s %s;", s.vectorType(kernel.StoredType(graph.Arithmetic(store.Buffer.DType))), collected[i])
 		}
 	}
 	if len(perLane) > 0 || len(stores) > 0 || each != nil {
@@ -106,23 +108,23 @@ func (s *scope) run(stores []loop.Store, values []*loop.Value, each func(lane *s
 func (s *scope) boxed(store int) bool { return s.boxes != nil && s.boxes[store] != "" }
 
 func (s *scope) eachLane(body func(lane *scope)) {
-	if s.lanes == 1 {
+	if s.Lanes == 1 {
 		body(s)
 	} else {
-		s.unrolled("lane", s.lanes, func() { body(s.inner(s.guard)) })
+		s.unrolled("lane", s.Lanes, func() { body(s.inner(s.guard)) })
 	}
 }
 
 // keep computes values into registers that outlast the loop over the lanes.
 func (s *scope) keep(values []*loop.Value) {
-	s.run(nil, slices.DeleteFunc(slices.Clone(values), func(v *loop.Value) bool { return v.Uses(s.lane) && !s.isVectorLoad(v) }), nil)
+	s.run(nil, slices.DeleteFunc(slices.Clone(values), func(v *loop.Value) bool { return v.Uses(s.Lane) && !s.IsVectorLoad(v) }), nil)
 	if values = slices.DeleteFunc(slices.Clone(values), s.known); len(values) == 0 {
 		return
 	}
 	kept := map[*loop.Value]string{}
 	for _, v := range values {
 		name := s.fresh("kept")
-		s.linef("%s %s;", s.vectorType(valueType(v.DType)), name)
+		s.linef("%s %s;", s.vectorType(kernel.ValueType(v.DType)), name)
 		kept[v] = s.element(name)
 	}
 	s.run(nil, values, func(lane *scope) {
@@ -143,7 +145,7 @@ func (s *scope) statement(condition, format string, args ...any) {
 // define gives v, whose arguments are known, a name.
 func (s *scope) define(v *loop.Value) {
 	var text string
-	prefix, cType := "t", valueType(v.DType)
+	prefix, cType := "t", kernel.ValueType(v.DType)
 	switch v.Op {
 	case loop.Const:
 		s.names[v] = literal(v.Const)
@@ -186,29 +188,21 @@ func (s *scope) scalarLoad(v *loop.Value) string {
 	return fmt.Sprintf("%s[%s]", s.source(v.Buffer), s.index(v.Index))
 }
 
-func (s *scope) isVectorLoad(v *loop.Value) bool {
-	if v.Op != loop.Load || slices.ContainsFunc(v.Args, func(arg *loop.Value) bool { return arg.Uses(s.lane) }) {
-		return false
-	}
-	_, _, ok := s.asVector(v.Index, v.Mask, v.Buffer.DType)
-	return ok
-}
-
 // vectorLoad prints the load of v for all lanes, in its stored type.
 func (s *scope) vectorLoad(v *loop.Value) string {
-	start, mask, _ := s.asVector(v.Index, v.Mask, v.Buffer.DType)
+	start, mask, _ := s.AsVector(v.Index, v.Mask, v.Buffer.DType)
 	address := s.address(s.source(v.Buffer), start)
 	if condition := s.condition(mask, s.guard); condition != "" {
-		return fmt.Sprintf("load_if<%d>(%s, %s)", s.lanes, condition, address)
+		return fmt.Sprintf("load_if<%d>(%s, %s)", s.Lanes, condition, address)
 	}
-	return fmt.Sprintf("load<%d>(%s)", s.lanes, address)
+	return fmt.Sprintf("load<%d>(%s)", s.Lanes, address)
 }
 
 func (s *scope) vectorStore(store loop.Store) (start sym.Expr, mask loop.Mask, ok bool) {
 	if store.Buffer == nil || store.Combine != "" {
 		return start, mask, false
 	}
-	return s.asVector(store.Index, store.Mask, store.Buffer.DType)
+	return s.AsVector(store.Index, store.Mask, store.Buffer.DType)
 }
 
 func (s *scope) storeScalar(store loop.Store) {
@@ -220,19 +214,19 @@ func (s *scope) storeScalar(store loop.Store) {
 		s.statement(condition, "%s[%s] = %s;", s.target(store.Buffer), s.index(store.Index), s.narrowed(store, value))
 	default:
 		s.include("aotpack/atomic.cuh")
-		s.statement(condition, "update_atomically<%s>(%s, %s, %s{});", storedType(store.Buffer.DType),
+		s.statement(condition, "update_atomically<%s>(%s, %s, %s{});", kernel.StoredType(store.Buffer.DType),
 			s.address(s.target(store.Buffer), store.Index), value, functor(store.Combine))
 	}
 }
 
 // narrowed converts text, a value or a vector of them, to the type of store's buffer.
-func (e *emitter) narrowed(store loop.Store, text string) string {
+func (p *printer) narrowed(store loop.Store, text string) string {
 	switch dtype := store.Buffer.DType; {
-	case !isHalf(dtype):
+	case !kernel.IsNarrow(dtype):
 		return text
 	case store.Fault != nil:
-		return fmt.Sprintf("narrow_checked<%s>(%s, %s)", storedType(dtype), text, e.fault(store.Fault))
+		return fmt.Sprintf("narrow_checked<%s>(%s, %s)", kernel.StoredType(dtype), text, p.fault(store.Fault))
 	default:
-		return fmt.Sprintf("to_%s(%s)", storedType(dtype), text)
+		return fmt.Sprintf("to_%s(%s)", kernel.StoredType(dtype), text)
 	}
 }

@@ -2,79 +2,52 @@ package cuda
 
 import (
 	"fmt"
-	"slices"
 
+	"github.com/aotpack/aotpack/aot/internal/kernel"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
-// rewritten returns n with its loop replaced by axes, which subst relates to it.
-func (e *emitter) rewritten(n *loop.Nest, subst sym.Substitution, axes ...sym.Expr) (*loop.Nest, *loop.Rewriter) {
-	r := e.program.Pool.Rewriter(subst)
-	return &loop.Nest{Kind: loop.Pointwise{}, Axes: axes, Stores: r.Stores(n.Stores)}, r
+// tileOrigin declares where the block's tile lies.
+func (p *printer) tileOrigin(t kernel.Tiling) {
+	p.linef("const %s first_x = block %% %s * %d;", p.indexType, p.operand(t.Across()), kernel.TileSide)
+	p.linef("const %s first_y = block / %s %% %s * %d;", p.indexType, p.operand(t.Across()), p.operand(t.Down()), kernel.TileSide)
+	p.declare(t.Outer, "block / %s", p.operand(t.Across().Mul(t.Down())))
 }
 
-// tileOrigin declares where the block's tile lies, and returns how many tiles there are.
-func (e *emitter) tileOrigin(t tiling) sym.Expr {
-	across, down := t.x.Extent().CeilDiv(tileSide), t.y.Extent().CeilDiv(tileSide)
-	e.linef("const %s first_x = block %% %s * %d;", e.indexType, e.operand(across), tileSide)
-	e.linef("const %s first_y = block / %s %% %s * %d;", e.indexType, e.operand(across), e.operand(down), tileSide)
-	e.declare(t.outer, "block / %s", e.operand(across.Mul(down)))
-	return sym.Product(t.outer.Extent(), down, across)
-}
-
-func (e *emitter) tiled(flat *loop.Nest, t tiling) (blocks sym.Expr) {
-	n, cut := e.rewritten(flat, t.subst(flat.Axes[0]), t.outer, t.y, t.x)
-	if boxes, ok := e.chooseBoxes(n, t); ok {
-		return e.tiledByTMA(n, t, boxes)
+func (p *printer) tiled(b *kernel.Tiled) {
+	p.include("aotpack/tile.cuh")
+	p.tileOrigin(b.Tiling)
+	tiles := make([]string, len(b.Tiles))
+	for i, t := range b.Tiles {
+		tiles[i] = p.fresh("tile")
+		p.linef("const Tile<%s> %s{%d};", kernel.StoredType(t.DType), tiles[i], t.Offset)
 	}
-	e.include("aotpack/tile.cuh")
-	blocks = e.tileOrigin(t)
-	tiles := map[*loop.Value]string{}
-	for i, a := range t.staged {
-		tiles[cut.Value(a.Load)] = e.fresh("tile")
-		e.linef("const Tile<%s> %s{%d};", storedType(a.Buffer.DType), tiles[cut.Value(a.Load)], tileBytes(t.staged[:i]))
-	}
-	e.SharedBytes = max(e.SharedBytes, tileBytes(t.staged))
-	var staged, direct []loop.Access
-	for _, a := range n.Accesses() {
-		if tiles[a.Load] != "" {
-			staged = append(staged, a)
-		} else {
-			direct = append(direct, a)
-		}
-	}
-
-	along := e.chooseSplit(staged, t.y, false)
-	if slices.ContainsFunc(staged, func(a loop.Access) bool { return !along.vectorizes(a) || along.lanes > lanesOf(a.Buffer.DType) }) {
-		along = splitLoop(t.y, 1)
-	}
-	e.eachVectorOfTile(t.x, along, func(s *scope, r *loop.Rewriter) {
-		for _, a := range staged {
-			if load := r.Value(a.Load); s.isVectorLoad(load) {
-				e.linef("store(%s.at(line, place), %s);", tiles[a.Load], s.vectorLoad(load))
+	p.eachVectorOfTile(b.X, b.AlongY, func(s *scope) {
+		for _, l := range b.Loads {
+			if s.IsVectorLoad(l.AlongY) {
+				p.linef("store(%s.at(line, place), %s);", tiles[l.Tile], s.vectorLoad(l.AlongY))
 			} else {
-				e.linef("*%s.at(line, place) = %s;", tiles[a.Load], s.scalarLoad(load))
+				p.linef("*%s.at(line, place) = %s;", tiles[l.Tile], s.scalarLoad(l.AlongY))
 			}
 		}
 	})
-	e.linef("__syncthreads();")
-	e.eachVectorOfTile(t.y, e.chooseSplit(direct, t.x, false), func(s *scope, r *loop.Rewriter) {
-		for _, a := range staged {
-			s.names[r.Value(a.Load)] = widen(fmt.Sprintf("*%s.at(place + %s, line)", tiles[a.Load], e.index(s.lane)), a.Buffer.DType, a.Load.DType)
+	p.linef("__syncthreads();")
+	p.eachVectorOfTile(b.Y, b.AlongX, func(s *scope) {
+		for _, l := range b.Loads {
+			s.names[l.AlongX] = widen(fmt.Sprintf("*%s.at(place + %s, line)", tiles[l.Tile], p.index(s.Lane)), b.Tiles[l.Tile].DType, l.AlongX.DType)
 		}
-		s.run(r.Stores(n.Stores), nil, nil)
+		s.run(b.Stores, nil, nil)
 	})
-	return blocks
 }
 
 // eachVectorOfTile walks the tile with a line for each value of across.
-func (e *emitter) eachVectorOfTile(across sym.Expr, along split, body func(*scope, *loop.Rewriter)) {
-	e.nested(fmt.Sprintf("for_each_vector<%d>([&](int line, int place) {", along.lanes), "});", func() {
-		e.declare(across, "first_%s + line", across.Name())
-		e.declare(along.vector, "%s", dividedBy("first_"+along.of.Name()+" + place", along.lanes))
-		guard := e.guardOf(e.condition(loop.Mask{}, e.below(across, tileSide), e.below(along.vector, tileSide/along.lanes)))
-		body(e.newScope(along).inner(guard), e.program.Pool.Rewriter(along.subst()))
+func (p *printer) eachVectorOfTile(across sym.Expr, along kernel.Split, body func(*scope)) {
+	p.nested(fmt.Sprintf("for_each_vector<%d>([&](int line, int place) {", along.Lanes), "});", func() {
+		p.declare(across, "first_%s + line", across.Name())
+		p.declare(along.Vector, "%s", dividedBy("first_"+along.Of.Name()+" + place", along.Lanes))
+		guard := p.guardOf(p.condition(loop.Mask{}, p.below(across, kernel.TileSide), p.below(along.Vector, kernel.TileSide/along.Lanes)))
+		body(p.newScope(along).inner(guard))
 	})
 }
 

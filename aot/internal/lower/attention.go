@@ -3,12 +3,12 @@ package lower
 import (
 	"slices"
 
-	"github.com/aotpack/aotpack/aot/internal/attention"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/internal/target"
+	"github.com/aotpack/aotpack/aot/internal/template/attention"
 )
 
 // heads has each Attention that is one nest, with the nodes from its product to its softmax, none of

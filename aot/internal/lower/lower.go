@@ -46,6 +46,13 @@ func Lower(g *graph.Graph, t target.Lowering, p policy.Policy) *loop.Program {
 	return l.Program
 }
 
+// Used returns t without what g's lowering has no use for. Targets for which that is equal get equal programs.
+func Used(g *graph.Graph, t target.Lowering, p policy.Policy) target.Lowering {
+	p.Explain = nil
+	t.Attention = len(chooseHeads(g, t, p)) > 0
+	return t
+}
+
 // node gives n its buffer and its nests, if it has any.
 func (l *lowerer) node(g *graph.Graph, n *graph.Node, direct []*graph.Node, stored bool) {
 	switch op := n.Op.(type) {

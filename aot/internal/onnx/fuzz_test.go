@@ -21,6 +21,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/ops"
 	"github.com/aotpack/aotpack/aot/internal/passes"
 	"github.com/aotpack/aotpack/aot/internal/policy"
+	"github.com/aotpack/aotpack/aot/internal/schedule"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/internal/target"
 	"github.com/aotpack/aotpack/aot/tensor"
@@ -70,12 +71,17 @@ func emit(source *graph.Graph) (err error) {
 			return
 		}
 		var program *loop.Program
-		if program, err = passes.Lower(g, target.Lowering{Attention: true}, p); err != nil {
+		hopper := target.For(embed.Arch{Major: 9, Suffix: "a"})
+		if program, err = passes.Lower(g, hopper.Lowering(), p); err != nil {
 			return
 		}
 		memplan.Plan(program, p)
 		for _, nests := range program.Kernels() {
-			if _, err = cuda.Emit(program, nests, embed.Arch{Major: 9, Suffix: "a"}, p); err != nil {
+			var scheduled schedule.Result
+			if scheduled, err = schedule.Kernel(program, nests, hopper, p); err != nil {
+				return
+			}
+			if _, err = cuda.Print(scheduled.Kernel); err != nil {
 				return
 			}
 		}

@@ -1,10 +1,10 @@
 package passes
 
 import (
-	"github.com/aotpack/aotpack/aot/internal/attention"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/internal/template/attention"
 )
 
 // halfVector is how many 16-bit elements tensor cores are fed at a time.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/internal/target"
 	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/embed"
@@ -149,13 +150,13 @@ func (l *Launch) checkLimits(arch embed.Arch) {
 		graph.Failf("shared is %v, which may be negative", l.SharedBytes)
 	case shared > arch.SharedBytes():
 		graph.Failf("it needs up to %d bytes of shared memory, and a block can have %d", shared, arch.SharedBytes())
-	case volume(l.Block) > 1024 || l.Block[2] > 64:
+	case volume(l.Block) > target.MaxBlockThreads || l.Block[2] > 64:
 		graph.Failf("the block %v is beyond the limit of 1024 threads, with 64 along z", l.Block)
-	case volume(l.Block)*float64(l.Registers) > 64<<10:
+	case volume(l.Block)*float64(l.Registers) > target.MaxBlockRegisters:
 		graph.Failf("a block %v with %d registers a thread does not fit a multiprocessor", l.Block, l.Registers)
-	case volume(l.Cluster) > 8:
+	case volume(l.Cluster) > target.MaxClusterBlocks:
 		graph.Failf("the cluster %v has more than 8 blocks", l.Cluster)
-	case arch.Major < 9 && (hasMap || volume(l.Cluster) > 1):
+	case !target.For(arch).Clusters && (hasMap || volume(l.Cluster) > 1):
 		graph.Failf("descriptors and clusters need compute capability 9.0")
 	}
 	for axis, size := range l.Cluster {

@@ -1,0 +1,110 @@
+package kernel
+
+import (
+	"slices"
+
+	"github.com/aotpack/aotpack/aot/internal/loop"
+	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/tensor"
+)
+
+// A Hook is a function through which a main loop reads or writes: one of the types in this file.
+// Its Params name the indices that it is given, which are loop variables of its values.
+type Hook interface {
+	addIndices(*indices)
+	hook()
+}
+
+type (
+	// A NamedHook is one that the header defines.
+	NamedHook string
+
+	// A ValueHook returns Value.
+	ValueHook struct {
+		Params []string
+		Value  *loop.Value
+	}
+
+	// An IndexHook returns Format with Indices for its verbs.
+	IndexHook struct {
+		Params  []string
+		Format  string
+		Indices []sym.Expr
+	}
+
+	// An AddressHook returns the address of a vector or, if Mask may fail, Source(address, present).
+	AddressHook struct {
+		Params []string
+		Split
+		Buffer *loop.Buffer
+		Start  sym.Expr
+		Mask   loop.Mask
+	}
+
+	// A BoxHook returns box_at(map, coordinates...) for the box that starts at its indices.
+	BoxHook struct {
+		Params []string
+		Map    *TensorMap
+	}
+
+	// A TransformHook is also given a vector of float results, and returns Value for each.
+	TransformHook struct {
+		Params []string
+		Split
+		Name  string // of the vector
+		Value *loop.Value
+	}
+
+	// An Epilogue is also given a vector of results, and stores what follows from them.
+	Epilogue struct {
+		Params []string
+		Split
+		// Group is how many results each lane gets. The last of Params counts results, and not lanes.
+		Group       int64
+		Accumulator tensor.DType
+		First       sym.Expr // the position of the first result
+		Stores      []loop.Store
+		// Early has loads that go into a hook of their own, which the main loop calls ahead of time.
+		Early []*loop.Value
+		// Boxes, if set, has one for each store with a buffer, which TMA then stores.
+		Boxes []OutputBox
+	}
+)
+
+// An OutputBox takes an epilogue's results on their way to TMA.
+type OutputBox struct {
+	Type   string // in C++; it is initialised with Offset
+	Offset int
+	Map    *TensorMap
+}
+
+func (NamedHook) hook()      {}
+func (*ValueHook) hook()     {}
+func (*IndexHook) hook()     {}
+func (*AddressHook) hook()   {}
+func (*BoxHook) hook()       {}
+func (*TransformHook) hook() {}
+func (*Epilogue) hook()      {}
+
+func (NamedHook) addIndices(*indices)          {}
+func (h *ValueHook) addIndices(x *indices)     { x.addValues([]*loop.Value{h.Value}, nil) }
+func (h *IndexHook) addIndices(x *indices)     { x.add(h.Indices...) }
+func (h *BoxHook) addIndices(x *indices)       { x.addCoordinates(h.Map) }
+func (h *TransformHook) addIndices(x *indices) { x.addValues([]*loop.Value{h.Value}, nil) }
+
+func (h *AddressHook) addIndices(x *indices) {
+	x.add(h.Start)
+	x.addMask(h.Mask)
+}
+
+func (h *Epilogue) addIndices(x *indices) {
+	if h.Boxes == nil {
+		x.addStores(h.Stores)
+		return
+	}
+	x.addStores(slices.DeleteFunc(slices.Clone(h.Stores), func(s loop.Store) bool { return s.Buffer != nil }))
+	x.addValues(loop.Stored(h.Stores), nil)
+	for _, b := range h.Boxes {
+		x.addCoordinates(b.Map)
+	}
+}

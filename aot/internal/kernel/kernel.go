@@ -1,0 +1,54 @@
+// Package kernel is the compiler's third form: a launch in which everything has been decided.
+// Packages schedule and template make it, and package cuda prints it.
+package kernel
+
+import (
+	"math/bits"
+
+	"github.com/aotpack/aotpack/aot/internal/sym"
+)
+
+// A Kernel is the work of one launch.
+type Kernel struct {
+	Block
+	// Each part takes a range of the blocks.
+	Parts []Part
+	// WideIndices gives indices 64 bits, and not 32.
+	WideIndices bool
+	// Float8 is set if it has values of that type.
+	Float8 bool
+	// Approximate picks the GPU's approximate float32 functions over libdevice's.
+	Approximate bool
+}
+
+// A Block is what each block of a launch takes.
+type Block struct {
+	Threads     int
+	MinBlocks   int // that must fit on a multiprocessor, or 0 to leave it to the compiler
+	Cluster     int // blocks along x; 1 means none
+	SharedBytes int
+}
+
+// BlockThreads is the size of a block, unless a part that has its launch to itself chooses another.
+const BlockThreads = 256
+
+// A Part is the work of one nest.
+type Part struct {
+	Blocks sym.Expr
+	Body   Body
+}
+
+// A Body is what a block does: a *Pointwise, *Coarsened, *Tiled, *Boxed, *Reduction, *RowCall or *Call.
+// Its values and stores are already in terms of its splits' vectors and lanes.
+type Body interface{ addIndices(*indices) }
+
+// Blocks returns the size of the grid.
+func (k *Kernel) Blocks() (blocks sym.Expr) {
+	for _, p := range k.Parts {
+		blocks = blocks.Add(p.Blocks)
+	}
+	return blocks
+}
+
+// CeilPowerOfTwo rounds n up to a size that a team of threads can have.
+func CeilPowerOfTwo(n int64) int64 { return 1 << bits.Len64(uint64(max(n, 1)-1)) }

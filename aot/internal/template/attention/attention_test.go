@@ -1,0 +1,106 @@
+package attention
+
+import (
+	"flag"
+	"fmt"
+	"math"
+	"testing"
+
+	"github.com/aotpack/aotpack/aot/internal/target"
+	"github.com/aotpack/aotpack/aot/plantest"
+	"github.com/aotpack/aotpack/aot/tensor"
+)
+
+var every = flag.Bool("every", false, "test every configuration for every kind of problem, and not a few")
+
+// kinds have between them every kind of hook, and every way of padding a head.
+var kinds = []instance{
+	{Problem: Problem{DType: tensor.Float16, HeadSize: 64, ValueSize: 64, MaxLanes: 8, ScoreLanes: 2, Causal: true}, Group: 2},
+	{Problem: Problem{DType: tensor.Float16, HeadSize: 64, ValueSize: 64, MaxLanes: 8}, Group: 1},
+	{Problem: Problem{DType: tensor.BFloat16, HeadSize: 128, ValueSize: 128, MaxLanes: 8, Causal: true, ZeroMaskedRows: true}, Group: 1},
+	{Problem: Problem{DType: tensor.Float16, HeadSize: 80, ValueSize: 72, MaxLanes: 4, ScoreLanes: 1, ZeroMaskedRows: true}, Group: 1},
+	{Problem: Problem{DType: tensor.Float16, HeadSize: 40, ValueSize: 24, MaxLanes: 1, Causal: true}, Group: 2, Window: 70},
+	{Problem: Problem{DType: tensor.BFloat16, HeadSize: 32, ValueSize: 120, MaxLanes: 2, ScoreLanes: 2}, Group: 1, BiasByKey: true},
+}
+
+// sizes are ragged: tiny, with many heads, deeper than the rings, and so few keys that
+// causal queries see none.
+func (k instance) sizes() []size {
+	queries, keys := int64(k.Config.common().tileQueries), int64(k.Config.common().tileKeys)
+	stages := 1
+	if c, ok := k.Config.(wgmma); ok {
+		stages = c.stages
+	}
+	sizes := []size{{1, 2, 1, 1}, {5, 2, 9, keys + 3}, {1, 2, 21, keys*int64(stages+1) + 9}, {1, 2, 2*queries + 5, keys - 7}, {1, 2, queries, 2 * keys}}
+	if !k.TMA() {
+		sizes = append(sizes, size{1, 2, 3, 0})
+	}
+	for i := range sizes {
+		sizes[i].Keys += sizes[i].Keys % int64(max(k.ScoreLanes, 1))
+	}
+	return sizes
+}
+
+// plantMasks gives the first rows of a bias the masks that exported models have.
+func plantMasks(bias *tensor.Tensor) {
+	rows, keys := int(bias.Shape[0]*bias.Shape[1]), int(bias.Shape[2])
+	for row, mask := range []struct {
+		value      float64
+		begin, end int
+	}{
+		{math.Inf(-1), 0, keys - 2}, {math.Inf(-1), 0, keys}, {-math.MaxFloat32, 0, keys}, {-math.MaxFloat32, 0, keys - 2},
+		{-1e12, 0, keys}, {-math.MaxFloat32, keys / 3, keys}, {math.NaN(), keys / 2, keys/2 + 1},
+	} {
+		for key := mask.begin; key < min(mask.end, keys) && row < rows; key++ {
+			bias.SetFloat(row*keys+key, mask.value)
+		}
+	}
+}
+
+// check runs the kernel at each of its sizes, on so few blocks that each has several tiles.
+func (k instance) check(t *testing.T, arch target.Target) {
+	const sms = 2
+	p, inputs, given := k.plan(t), map[string]*tensor.Tensor{}, map[size]operands{}
+	for _, s := range k.sizes() {
+		given[s] = k.randomOperands(s)
+		plantMasks(given[s][3])
+		p.Launch(k.launch(p, s, given[s], inputs, sms))
+	}
+	m, _ := p.Compile(t, arch.String())
+	image := m.Kernels[0].Images[0]
+	if image.SpillBytes > 0 {
+		t.Errorf("it spills %d bytes", image.SpillBytes)
+	}
+	// The consumers would wait for ever for registers that the block was never given.
+	if share := 65536 / k.Config.common().Threads / k.Config.common().MinBlocks &^ 7; k.TMA() && int(image.Registers) != share {
+		t.Fatalf("it starts with %d registers, and not %d", image.Registers, share)
+	}
+	outputs, err := p.Session(t, arch.String()).Run(t.Context(), inputs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for s, o := range given {
+		k.compare(t, s, o, outputs[s.String()], 1)
+	}
+}
+
+func TestKernels(t *testing.T) {
+	plantest.New("idle").Load(t, hopper.String()) // keeps a GPU's context alive from one kernel to the next
+	for i, k := range kinds {
+		p := k.at(size{1, 1, 1, 1})
+		for arch, configs := range map[target.Target][]Config{ampere: mmaConfigs(p, ampere), hopper: wgmmaConfigs(p, hopper)} {
+			for j, c := range configs {
+				// The kinds take configurations from one end of the list to the other.
+				if !*every && (j != (len(configs)-1)*i/(len(kinds)-1) || testing.Short() && i > 0) {
+					continue
+				}
+				k := k
+				k.Config = c
+				t.Run(fmt.Sprint(i, "/", c), func(t *testing.T) {
+					t.Parallel()
+					k.check(t, arch)
+				})
+			}
+		}
+	}
+}

@@ -1,0 +1,65 @@
+package attention
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/internal/target"
+	"github.com/aotpack/aotpack/aot/tensor"
+	"github.com/aotpack/aotpack/embed"
+)
+
+func plain(s size, headSize int) Problem {
+	return instance{Problem: Problem{DType: tensor.Float16, HeadSize: headSize, ValueSize: headSize}}.at(s)
+}
+
+func TestChoice(t *testing.T) {
+	short, long := size{1, 12, 128, 128}, size{2, 16, 4096, 4096}
+	for _, test := range []struct {
+		name string
+		size size
+		arch target.Target
+		edit func(*Problem)
+		want string // how the best configuration's name starts, or "none"
+	}{
+		{"few tiles spread out", short, hopper, func(*Problem) {}, "wgmma_64x128"},
+		{"many tiles grow", long, hopper, func(*Problem) {}, "wgmma_192x128"},
+		{"wide heads fill the registers", long, hopper, func(p *Problem) { p.HeadSize, p.ValueSize = 128, 128 }, "wgmma_128x128"},
+		{"no wgmma", long, ampere, func(*Problem) {}, "mma_128x64"},
+		{"no tensor maps", long, hopper, func(p *Problem) { p.Affine = false }, "mma"},
+		{"perhaps no keys", long, hopper, func(p *Problem) { p.Keys = sym.Dim("past", sym.Range{Min: 0, Typical: 512, Max: 512}) }, "mma"},
+		{"no mma", long, target.For(embed.Arch{Major: 7, Minor: 5}), func(*Problem) {}, "none"},
+		{"float32", long, hopper, func(p *Problem) { p.DType = tensor.Float32 }, "none"},
+		{"too wide", long, hopper, func(p *Problem) { p.ValueSize = 136 }, "none"},
+		{"ragged head", long, hopper, func(p *Problem) { p.HeadSize = 36 }, "none"},
+	} {
+		p, got := plain(test.size, 64), "none"
+		test.edit(&p)
+		if configs := Candidates(p, test.arch); len(configs) > 0 {
+			got = configs[0].String()
+		}
+		if !strings.HasPrefix(got, test.want) {
+			t.Errorf("%s: got %s, want %s", test.name, got, test.want)
+		}
+	}
+}
+
+func TestEveryHeadSizeFits(t *testing.T) {
+	for head := 8; head <= 128; head += 8 {
+		for value := 8; value <= 128; value += 8 {
+			p := plain(size{1, 1, 512, 512}, head)
+			p.ValueSize, p.ScoreLanes = value, 1
+			templates := map[string]bool{}
+			for _, c := range Candidates(p, hopper) {
+				templates[c.Function()] = true
+				if limit := map[string]int{"attention_mma": 99 << 10, "attention_wgmma": 227 << 10}[c.Function()]; c.common().SharedBytes > limit {
+					t.Errorf("sizes %d and %d: %v takes %d bytes of shared memory", head, value, c, c.common().SharedBytes)
+				}
+			}
+			if len(templates) != 2 {
+				t.Errorf("sizes %d and %d have only the templates %v", head, value, templates)
+			}
+		}
+	}
+}

@@ -1,0 +1,62 @@
+package attention
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/kernel"
+	"github.com/aotpack/aotpack/aot/internal/loop"
+	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/internal/target"
+	"github.com/aotpack/aotpack/aot/internal/template"
+	"github.com/aotpack/aotpack/aot/tensor"
+)
+
+// Schedule is the template.Family of attention.
+func Schedule(c *template.Context, n *loop.Nest) (kernel.Part, kernel.Block) {
+	kind, batch, head, query, d, key := n.Kind.(loop.Attention), n.Axes[0], n.Axes[1], n.Axes[2], n.Axes[3], n.Inner
+	q := template.NewOperand(n.Operands[0], query, kind.Feature, batch, head)
+	k := template.NewOperand(n.Operands[1], key, kind.Feature, batch, head)
+	v := template.NewOperand(n.Operands[2], key, d, batch, head)
+	scores := analyzeScores(c.Pool, n)
+	p := Problem{
+		Batch: batch.Extent(), Heads: head.Extent(), Queries: query.Extent(), Keys: key.Extent(),
+		HeadSize: int(kind.Feature.Extent().Typical()), ValueSize: int(d.Extent().Typical()), DType: q.Value.Buffer.DType,
+		Affine: q.Affine && k.Affine && v.Affine && key.Extent().Offset(-1).NonNegative(), Causal: scores.causal, ZeroMaskedRows: kind.ZeroMasked,
+		MaxLanes: int(c.EpilogueLanes(n)),
+	}
+	var scoreHook, rangeHook kernel.Hook = kernel.NamedHook("keep_scores"), kernel.NamedHook("all_keys")
+	if scores.value.Op != loop.Result {
+		p.ScoreLanes, p.ScoreCost = 1, template.Instructions(scores.value)
+		if key.Extent().MultipleOf(2) {
+			p.ScoreLanes = 2
+		}
+		keys := kernel.SplitLoop(key, int64(p.ScoreLanes))
+		scoreHook = &kernel.TransformHook{
+			Params: strings.Fields("batch head query key"), Split: keys, Name: "scores", Value: c.Pool.Rewriter(keys.Subst()).Value(scores.value),
+		}
+	}
+	if scores.causal {
+		rangeHook = &kernel.IndexHook{Params: strings.Fields("batch head query"), Format: "KeyRange{0, int(%s)}", Indices: []sym.Expr{scores.end}}
+	}
+
+	config := choose(c, p)
+	t, call := config.common(), template.Call(config, p.Batch, p.Heads, p.Queries, p.Keys)
+	call.Scalars = []graph.Scalar{graph.Float(tensor.Float32, scores.scale)}
+	call.Hooks = []kernel.Hook{
+		q.Hook(t.Q, "batch", "head", "query", "d"), k.Hook(t.K, "batch", "head", "key", "d"), v.Hook(t.V, "batch", "head", "key", "d"),
+		scoreHook, rangeHook, c.Epilogue(n, t.Lanes, tensor.Float32, "batch", "head", "query", "d"),
+	}
+	return kernel.Part{Blocks: config.Grid(p, target.Multiprocessors), Body: call}, t.Block
+}
+
+func choose(c *template.Context, p Problem) Config {
+	c.Focus(&p.Batch, &p.Heads, &p.Queries, &p.Keys)
+	shape := fmt.Sprintf("%v batch=%d heads=%d queries=%d keys=%d sizes=%d,%d affine=%t causal=%t scores=%d,%d lanes=%d", p.DType,
+		p.Batch.Typical(), p.Heads.Typical(), p.Queries.Typical(), p.Keys.Typical(), p.HeadSize, p.ValueSize,
+		p.Affine, p.Causal, p.ScoreLanes, p.ScoreCost, p.MaxLanes)
+	config := template.Choose(c, "aotpack::attention", shape, template.First(template.MaxCandidates, Candidates(p, c.Target)))
+	c.Explainf("attention", "%v on %v, for %s", config, c.Target, shape)
+	return config
+}

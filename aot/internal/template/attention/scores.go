@@ -1,0 +1,114 @@
+package attention
+
+import (
+	"math"
+	"slices"
+
+	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/kernel"
+	"github.com/aotpack/aotpack/aot/internal/loop"
+	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/tensor"
+)
+
+// scoring is an attention's scores, split into what the template does itself and what is left.
+type scoring struct {
+	value *loop.Value // of the scaled product, for the keys that are seen
+	scale float64
+	// If causal, a query sees no key from end on.
+	causal bool
+	end    sym.Expr
+}
+
+func analyzeScores(pool *loop.Pool, n *loop.Nest) scoring {
+	s := scoring{value: transform(pool, n.Operands[3], withoutZeros), scale: 1}
+	query, key := n.Axes[2], n.Inner
+	for _, v := range loop.Reachable([]*loop.Value{s.value}, nil) {
+		for _, slack := range v.Mask.Slacks() {
+			end := slack.Add(key).Offset(1)
+			step, linear := end.Stride(query)
+			if s.causal || v.Op != loop.Holds || end.Uses(key) || !linear || !step.NonNegative() || len(pool.Coordinates(end)) > 0 {
+				continue
+			}
+			seen, beyond := assuming(pool, s.value, slack, true), ceiling(assuming(pool, s.value, slack, false))
+			// A finite penalty hides a key only in a row that is sure to have an unpenalised one.
+			const hopeless = -6e4
+			if math.IsInf(beyond, -1) || (beyond <= hopeless && end.Offset(-1).NonNegative() && dependsOnResultAlone(seen)) {
+				s.value, s.causal, s.end = seen, true, end
+			}
+		}
+	}
+	// The template applies a leading positive factor for free, and takes the products unrounded.
+	for {
+		values := loop.Reachable([]*loop.Value{s.value}, nil)
+		users := slices.DeleteFunc(values, func(v *loop.Value) bool {
+			return !slices.ContainsFunc(v.Args, func(arg *loop.Value) bool { return arg.Op == loop.Result })
+		})
+		if len(users) != 1 || users[0].Op != loop.Apply || users[0].Args[0].Op != loop.Result {
+			return s
+		}
+		user, factor := users[0], users[0].Args[len(users[0].Args)-1]
+		switch positive := factor.Op == loop.Const && factor.Const.Float() > 0 && factor.Const.Float() < math.MaxFloat32; {
+		case user.Is(graph.Mul) && positive:
+			s.scale *= factor.Const.Float()
+		case user.Is(graph.Div) && positive:
+			s.scale /= factor.Const.Float()
+		case !user.Is(graph.Cast) || kernel.ValueType(user.DType) != "float":
+			return s
+		}
+		s.value = transform(pool, s.value, func(v *loop.Value) *loop.Value {
+			if v == user {
+				return user.Args[0]
+			}
+			return v
+		})
+	}
+}
+
+func transform(pool *loop.Pool, v *loop.Value, rule func(*loop.Value) *loop.Value) *loop.Value {
+	r := pool.Rewriter(nil)
+	r.Rule = rule
+	return r.Value(v)
+}
+
+// assuming simplifies scores for the positions where slack is, or is not, at least 0.
+func assuming(pool *loop.Pool, scores *loop.Value, slack sym.Expr, holds bool) *loop.Value {
+	return transform(pool, scores, func(v *loop.Value) *loop.Value {
+		switch {
+		case v.Op == loop.Holds && slices.Contains(v.Mask.Slacks(), slack) && holds:
+			return pool.Holds(loop.Mask{}.And(slices.DeleteFunc(v.Mask.Slacks(), func(other sym.Expr) bool { return other == slack })...))
+		case v.Op == loop.Holds && slices.Contains(v.Mask.Slacks(), slack):
+			return pool.Const(graph.Int(tensor.Bool, 0))
+		case v.Is(graph.Cast) && v.Args[0].Op == loop.Const && v.DType == tensor.Float32:
+			return pool.Const(graph.Float(v.DType, v.Args[0].Const.Float()))
+		}
+		return withoutZeros(v)
+	})
+}
+
+// withoutZeros drops the addition of a mask that hides nothing.
+func withoutZeros(v *loop.Value) *loop.Value {
+	if v.Is(graph.Add) && v.Args[1].Op == loop.Const && v.Args[1].Const.Float() == 0 {
+		return v.Args[0]
+	}
+	return v
+}
+
+// ceiling returns the constant that a score is, or has added to it, and otherwise 0.
+func ceiling(v *loop.Value) float64 {
+	switch {
+	case v.Op == loop.Const:
+		return v.Const.Float()
+	case v.Is(graph.Add):
+		return ceiling(v.Args[0]) + ceiling(v.Args[1])
+	case v.Is(graph.Cast) && v.Args[0].DType.IsFloat():
+		return ceiling(v.Args[0])
+	}
+	return 0
+}
+
+func dependsOnResultAlone(v *loop.Value) bool {
+	return ceiling(v) == 0 && !slices.ContainsFunc(loop.Reachable([]*loop.Value{v}, nil), func(part *loop.Value) bool {
+		return part.Op != loop.Result && part.Op != loop.Const && part.Op != loop.Apply
+	})
+}

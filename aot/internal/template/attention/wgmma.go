@@ -1,0 +1,84 @@
+package attention
+
+import (
+	"fmt"
+
+	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/internal/target"
+	"github.com/aotpack/aotpack/aot/internal/template"
+)
+
+const (
+	warpgroup    = 128
+	groupQueries = 64 // of one warpgroup
+	// What the main loop keeps in shared memory beside its stages.
+	queryStages, barrierBytes = 2, 256
+)
+
+// A wgmma is a config of attention_wgmma.cuh.
+type wgmma struct {
+	tiles
+	stages     int  // of K, and of V
+	persistent bool // a block takes one tile after another
+}
+
+// wgmmaConfigs puts larger tiles, which move fewer bytes, first.
+func wgmmaConfigs(p Problem, t target.Target) (configs []Config) {
+	// No tensor map describes an empty tensor.
+	if !t.WGMMA || !p.Affine || !sym.LessEqual(sym.One, p.Keys) {
+		return nil
+	}
+	for _, block := range []struct{ groups, perSM, registers int }{{3, 1, 160}, {2, 1, 232}, {1, 2, 216}} {
+		for _, keys := range []int{128, 64} {
+			c := wgmma{tiles: newTiles(p, block.groups*groupQueries, keys, func(size int) int { return (size + 31) &^ 31 })}
+			c.Q, c.K, c.V = box(c.paddedHead, c.tileQueries), box(c.paddedHead, keys), box(c.paddedValue, keys)
+			c.Threads, c.MinBlocks = (block.groups+1)*warpgroup, block.perSM
+
+			fixed := queryStages*c.queryBytes() + barrierBytes
+			c.stages = min((t.SharedBytes(block.perSM)-fixed)/c.stageBytes(), 4)
+			c.SharedBytes = fixed + c.stages*c.stageBytes()
+			scores, weights, sums := keys/2, keys/4, c.paddedValue/2
+			if c.stages < 2 || scores+weights+sums+spareRegisters(p, scores) > block.registers {
+				continue
+			}
+			for _, c.persistent = range []bool{true, false} {
+				configs = append(configs, c)
+			}
+		}
+	}
+	return configs
+}
+
+// box follows SharedTile in gemm_tile.cuh, whose lines are as wide as divides a row, up to 128 bytes.
+func box(rowSize, rows int) template.Feed {
+	inner := min(rowSize&-rowSize, 128/elementBytes)
+	return template.Feed{Route: template.ByTMA, BoxInner: inner, BoxOuter: rows, SwizzleBytes: inner * elementBytes, L2PromotionBytes: 128}
+}
+
+func (c wgmma) String() string {
+	if c.persistent {
+		return c.name("wgmma") + "_persistent"
+	}
+	return c.name("wgmma")
+}
+
+func (wgmma) Function() string { return "attention_wgmma" }
+
+func (c wgmma) Struct() string { return c.definition(fmt.Sprint("kStages = ", c.stages)) }
+
+func (c wgmma) Grid(p Problem, sms sym.Expr) sym.Expr {
+	if c.persistent {
+		return sym.Min(c.count(p), sms.Scale(int64(c.MinBlocks)))
+	}
+	return c.count(p)
+}
+
+func (c wgmma) microseconds(d *target.Costs, p Problem) float64 {
+	own := pace{tiles: c.tiles, blocksPerSM: float64(c.MinBlocks), persistent: c.persistent, step: func(keys int, groups, width float64) float64 {
+		return float64(keys+24) / 152 * (0.58 + 0.42*width) * (0.57 + 0.31*groups)
+	}}
+	if !c.persistent {
+		own.newBlock = 2
+	}
+	return own.microseconds(d, p)
+}

@@ -1,0 +1,72 @@
+package gemm
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/aotpack/aotpack/aot/internal/policy"
+	"github.com/aotpack/aotpack/aot/internal/template"
+)
+
+// maxTwins is how many twins of the best configs the tuner looks at.
+const maxTwins = 3
+
+// choose returns a config and, for outputs that TMA cannot store, its like that stores from
+// registers. Twins are offered whatever the outputs, since products that differ only in those share a decision.
+func choose(c *template.Context, p Problem, minLanes int) (chosen, fromRegisters Config) {
+	c.Focus(&p.Batch, &p.M, &p.N, &p.K)
+	ranked := slices.DeleteFunc(Candidates(p, c.Target), func(config Config) bool { return config.common().Lanes < minLanes })
+	ranked = template.First(template.MaxCandidates, ranked)
+	var twins []Config
+	originals := map[Config]Config{}
+	if c.Policy.Enabled(policy.TMA) {
+		for _, config := range template.First(2, slices.DeleteFunc(slices.Clone(ranked), func(config Config) bool { return twinsOf(config) == nil })) {
+			for _, twin := range twinsOf(config) {
+				twins, originals[twin] = append(twins, twin), config
+			}
+		}
+	}
+	twins = template.First(maxTwins, twins)
+	if len(twins) > 0 && originals[twins[0]] == ranked[0] && twins[0].(wgmma).BeatsOriginal(p) {
+		ranked, twins = slices.Concat(twins[:1], ranked), twins[1:]
+	}
+	chosen = template.Choose(c, "aotpack::gemm", shape(p, minLanes), append(ranked, twins...))
+	return chosen, cmp.Or(originals[chosen], chosen)
+}
+
+func twinsOf(config Config) []wgmma {
+	if w, ok := config.(wgmma); ok {
+		return w.Twins()
+	}
+	return nil
+}
+
+// shape names a product in tuning files.
+func shape(p Problem, minLanes int) string {
+	operand := func(o template.Layout) string {
+		text := "rows"
+		if o.KMajor {
+			text = "k"
+		}
+		for _, trait := range []struct {
+			holds bool
+			name  string
+		}{{o.Aligned, "aligned"}, {o.Affine, "affine"}, {o.Constant, "weight"}} {
+			if trait.holds {
+				text += "," + trait.name
+			}
+		}
+		return text
+	}
+	dtype := p.DType.String()
+	if p.TF32 {
+		dtype += ",tf32"
+	}
+	name := fmt.Sprintf("%s batch=%d m=%d n=%d k=%d a=%s b=%s lanes=%d epilogue=%d", dtype,
+		p.Batch.Typical(), p.M.Typical(), p.N.Typical(), p.K.Typical(), operand(p.A), operand(p.B), p.MaxLanes, p.EpilogueCost)
+	if minLanes > 1 {
+		name += " paired"
+	}
+	return name
+}

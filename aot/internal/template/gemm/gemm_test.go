@@ -1,0 +1,148 @@
+package gemm
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/internal/target"
+	"github.com/aotpack/aotpack/aot/internal/template"
+	"github.com/aotpack/aotpack/aot/tensor"
+	"github.com/aotpack/aotpack/embed"
+)
+
+func randomProblem(random *rand.Rand) Problem {
+	extent := func(name string) sym.Expr {
+		typical := random.Int64N(1 << random.IntN(15))
+		if random.IntN(2) == 0 {
+			return sym.Const(typical)
+		}
+		return sym.Dim(name, sym.Range{Min: random.Int64N(typical + 1), Typical: typical, Max: typical << random.IntN(4)})
+	}
+	likely := func() bool { return random.IntN(4) > 0 }
+	operand := func() template.Layout {
+		return template.Layout{KMajor: likely(), Aligned: likely(), Affine: likely(), Constant: likely()}
+	}
+	dtypes := []tensor.DType{tensor.Float16, tensor.BFloat16, tensor.Float32, tensor.Float64, tensor.Float8E4M3, tensor.Int8, tensor.Uint64}
+	return Problem{
+		Batch: extent("batch"), M: extent("m"), N: extent("n"), K: extent("k"), DType: dtypes[random.IntN(len(dtypes))],
+		TF32: likely(), A: operand(), B: operand(), MaxLanes: 1 << random.IntN(4), EpilogueCost: random.IntN(50),
+	}
+}
+
+func TestEveryCandidateIsLegal(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for range 400 {
+		p := randomProblem(random)
+		for arch, sharedLimit := range map[target.Target]int{turing: 64 << 10, target.For(embed.Arch{Major: 8, Minor: 6}): 99 << 10, hopper: 227 << 10} {
+			names := map[string]bool{}
+			for _, c := range withTwins(specimens(p, arch)) {
+				require := func(ok bool, rule string) {
+					if !ok {
+						t.Fatalf("%v for %+v on %v: %s", c, p, arch, rule)
+					}
+				}
+				require(!names[c.String()], "the name is not unique")
+				require(c.SharedBytes <= sharedLimit && c.Threads <= 1024 && c.stages >= 2, "the block does not fit")
+				require(p.MaxLanes%c.Lanes == 0, "the epilogue cannot take so many lanes")
+				require(c.Template == SIMT || suitsTensorCores(p) || p.TF32, "the operands would be rounded")
+				for feed, o := range map[*feed]template.Layout{&c.A: p.A, &c.B: p.B} {
+					require(feed.Route != template.ByAddress || o.Aligned, "a gathered operand is not aligned")
+					require(feed.Route != template.ByTMA || o.Affine && feed.BoxOuter >= 1 && feed.BoxOuter <= 256, "TMA cannot load an operand")
+				}
+				leastK, _ := p.K.Bounds()
+				require(c.Template != WGMMA || ceilDiv(leastK, c.tileK) >= int64(c.splits), "a block may have no step of k")
+				grid, empty := c.Grid(p, sym.One).Typical(), sym.Product(p.Batch, p.M, p.N).Typical() == 0
+				require(grid%int64(c.Cluster) == 0 && (grid == 0) == empty, "the grid is wrong")
+				time := c.nanoseconds(arch.Costs, p)
+				require(time > 0 && !math.IsInf(time, 0), "the estimate is no time")
+				names[c.String()] = true
+			}
+			if len(names) == 0 {
+				t.Fatalf("no candidate for %+v on %v", p, arch)
+			}
+		}
+	}
+}
+
+func TestChoices(t *testing.T) {
+	blocks := func(c specimen, w workload) int64 {
+		return c.Grid(w.problem(), sym.Const(hopper.Costs.Multiprocessors)).Typical()
+	}
+	for _, test := range []struct {
+		name string
+		workload
+		arch  target.Target
+		holds func(specimen, workload) bool
+	}{
+		{"a large product shares its operands", linear(8192, 8192, 8192, "bias"), hopper,
+			func(c specimen, _ workload) bool { return c.tileM*c.tileN >= 128*128 && c.clusterM*c.clusterN == 2 }},
+		{"a long epilogue is hidden", linear(16384, 4096, 512, "erff"), hopper,
+			func(c specimen, _ workload) bool { return c.teams == 2 }},
+		{"few rows still fill the device", linear(128, 2048, 1024, "bias"), hopper,
+			func(c specimen, w workload) bool { return blocks(c, w) >= 96 && c.MinBlocks == 2 }},
+		{"a deep product is split", linear(64, 512, 8192, "bias"), hopper,
+			func(c specimen, _ workload) bool { return c.splits >= 4 }},
+		{"one row loads one row", linear(1, 4096, 1024, "bias"), hopper,
+			func(c specimen, _ workload) bool { return c.A.BoxOuter == 1 }},
+		{"a convolution is gathered", convolution(16, 20, 192), hopper,
+			func(c specimen, _ workload) bool {
+				return c.A.Route == template.ByAddress && c.B.Route == template.ByTMA
+			}},
+		{"Ampere uses its tensor cores", linear(2048, 2048, 2048, "bias"), ampere,
+			func(c specimen, _ workload) bool { return c.Template == MMA && c.tileM*c.tileN >= 128*64 }},
+	} {
+		if c := specimens(test.problem(), test.arch)[0]; !test.holds(c, test.workload) {
+			t.Errorf("%s: chose %v", test.name, c)
+		}
+	}
+}
+
+func TestLaterArchitecturesShareAmperesKernels(t *testing.T) {
+	p := linear(300, 768, 768, "gelu").problem()
+	for _, arch := range []embed.Arch{{Major: 8, PTX: true}, {Major: 9, PTX: true}, {Major: 10}, {Major: 12}} {
+		if !slices.Equal(Candidates(p, target.For(arch)), Candidates(p, ampere)) {
+			t.Errorf("%v has other candidates than %v", arch, ampere)
+		}
+	}
+}
+
+func TestTwinsSpendWhatPartsFreeOnStages(t *testing.T) {
+	configs := specimens(linear(4096, 4096, 4096, "bias").problem(), hopper)
+	twins := configs[slices.IndexFunc(configs, func(c specimen) bool { return c.String() == "wgmma_128x256x64_stages4" })].Twins()
+	if got, want := fmt.Sprint(twins), "[wgmma_128x256x64_stages4_tma32k wgmma_128x256x64_stages3_tma64k]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestBoxesAreLegal(t *testing.T) {
+	random := rand.New(rand.NewPCG(7, 8))
+	dtypes := []tensor.DType{tensor.Float8E4M3, tensor.Float16, tensor.Float32}
+	for _, original := range specimens(linear(4096, 4096, 4096, "bias").problem(), hopper) {
+		for _, twin := range slices.Repeat(original.Twins(), 20) {
+			outputs, group := make([]Output, 1+random.IntN(3)), 1+random.IntN(2)
+			for i := range outputs {
+				outputs[i] = Output{dtypes[random.IntN(len(dtypes))], random.IntN(2) == 0}
+			}
+			c, boxes := twin.Stage(outputs, group)
+			require := func(ok bool, rule string) {
+				if !ok {
+					t.Fatalf("%v has %+v of %+v for %v: %s", c, c.wgmma().parts, boxes, outputs, rule)
+				}
+			}
+			require(boxes != nil || len(outputs) > 1 || group > 1, "one plain output does not fit")
+			end := 0
+			for _, b := range boxes {
+				line, alignment := b.Inner*b.DType.Size(), max(8*b.SwizzleBytes, 128)
+				require(line == max(b.SwizzleBytes, 16) && line <= 128, "a line is not as long as its swizzle")
+				require(b.Inner*b.Outer*group == partRows*c.wgmma().parts.columns, "a box is not the size of a part")
+				require(b.Offset >= end && b.Offset%alignment == 0 && c.wgmma().parts.bytes%alignment == 0, "a box is misplaced")
+				end = b.Offset + b.Outer*line
+			}
+			require(end <= c.wgmma().parts.bytes && c.wgmma().parts.slots*c.wgmma().parts.bytes <= c.wgmma().staging, "the ring overflows")
+		}
+	}
+}

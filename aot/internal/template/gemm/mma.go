@@ -1,0 +1,69 @@
+package gemm
+
+import (
+	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/internal/target"
+	"github.com/aotpack/aotpack/aot/internal/template"
+	"github.com/aotpack/aotpack/aot/tensor"
+)
+
+// mmaTiles lists the tiles of gemm_mma.cuh with each warp's part of them. All fit in 99 KiB, the
+// least shared memory that a device with mma.sync and cp.async gives a block.
+var mmaTiles = []struct{ m, n, kBytes, warpM, warpN, stages int }{
+	{128, 128, 64, 64, 64, 4},
+	{128, 64, 64, 64, 32, 4},
+	{64, 128, 64, 32, 64, 4},
+	{64, 64, 128, 32, 32, 3},
+	{64, 32, 128, 16, 32, 4},
+	{32, 32, 128, 16, 16, 6},
+	{16, 64, 128, 16, 16, 6},
+}
+
+// An mma is a config of gemm_mma.cuh, which uses mma.sync.
+type mma struct {
+	tiles
+	warpM, warpN int // what one warp computes
+	unroll       int // chunks of the epilogue in one turn of its loop
+}
+
+func mmaConfigs(p Problem, on target.Target) []Config {
+	typed := suitsTensorCores(p) || p.DType == tensor.Float32 && p.TF32
+	if !on.MMA || !typed || !p.A.Aligned || !p.B.Aligned {
+		return nil
+	}
+	var configs []Config
+	for _, t := range mmaTiles {
+		if p.DType == tensor.Float8E4M3 && t.warpM*t.warpN > 64*32 {
+			continue // widening the operands takes registers
+		}
+		c := mma{newTiles(p, template.ByAddress, t.m, t.n, t.kBytes/p.DType.Size(), t.stages), t.warpM, t.warpN, epilogueUnroll(p)}
+		c.Threads = t.m / t.warpM * (t.n / t.warpN) * 32
+		c.SharedBytes = t.stages * (t.m + t.n) * t.kBytes
+		configs = append(configs, c)
+	}
+	return configs
+}
+
+// suitsTensorCores reports whether they take the operands as they are. Only 16-bit elements can be
+// transposed on the way.
+func suitsTensorCores(p Problem) bool {
+	return p.DType == tensor.Float16 || p.DType == tensor.BFloat16 || p.DType == tensor.Float8E4M3 && p.A.KMajor && p.B.KMajor
+}
+
+func (c mma) String() string { return c.name("mma") }
+
+func (mma) Function() string { return "gemm_mma" }
+
+func (c mma) Struct() string {
+	return template.Struct(c.Block, template.Type("Element", c.dtype), c.majors(), c.constants(), c.extents(),
+		template.Ints("kWarpM = %d, kWarpN = %d, kStages = %d", c.warpM, c.warpN, c.stages), c.epilogue(c.unroll))
+}
+
+func (c mma) Grid(p Problem, _ sym.Expr) sym.Expr { return c.count(p, 1, 1) }
+
+func (c mma) nanoseconds(d *target.Costs, p Problem) float64 {
+	// A warp with few outputs waits for shared memory.
+	unit := d.MMA
+	unit.Products /= max(1, float64(c.dtype.Size())/2) * (1 + 8*float64(c.warpM+c.warpN)/float64(c.warpM*c.warpN))
+	return c.plainPipeline(unit).nanoseconds(d, p)
+}

@@ -1,0 +1,53 @@
+package gemm
+
+import (
+	"strings"
+
+	"github.com/aotpack/aotpack/aot/internal/target"
+)
+
+// The main loops, as their configs' names start.
+const SIMT, MMA, WGMMA = "simt", "mma", "wgmma"
+
+// A specimen is a config of any main loop, laid open. One without clusters or turns has 1 for each.
+type specimen struct {
+	Config
+	tiles
+	wgmmaShape
+	Template string
+}
+
+func newSpecimen(c Config) specimen {
+	s := specimen{c, c.common(), wgmmaShape{teams: 1, clusterM: 1, clusterN: 1, splits: 1}, strings.TrimPrefix(c.Function(), "gemm_")}
+	if w, ok := c.(wgmma); ok {
+		s.wgmmaShape = w.wgmmaShape
+	}
+	return s
+}
+
+func specimensOf[C Config](configs []C) (all []specimen) {
+	for _, c := range configs {
+		all = append(all, newSpecimen(c))
+	}
+	return all
+}
+
+func specimens(p Problem, t target.Target) []specimen { return specimensOf(Candidates(p, t)) }
+
+// wgmma returns the zero value for a config of another main loop.
+func (s specimen) wgmma() wgmma {
+	w, _ := s.Config.(wgmma)
+	return w
+}
+
+func (s specimen) StoresByTMA() bool { return s.wgmma().StoresByTMA() }
+
+func (s specimen) Twins() []specimen { return specimensOf(twinsOf(s.Config)) }
+
+func (s specimen) Stage(outputs []Output, group int) (specimen, []OutputBox) {
+	if !s.StoresByTMA() {
+		return s, nil
+	}
+	staged, boxes := s.wgmma().Stage(outputs, group)
+	return newSpecimen(staged), boxes
+}
