@@ -41,8 +41,7 @@ func digits(t *testing.T) *plantest.Plan {
 // The simulator lets branches take turns, the last one first, which shows the shape of a graph.
 func TestBothEnginesBranchAlike(t *testing.T) {
 	slow(t)
-	b := bench{dir: wrappertest.Write(t, digits(t), "sm_80"), arch: "sm_80"}
-	b.environ = b.simulator(t)
+	b := simulated(t, digits(t), "sm_80")
 	// As users build it on many cores. Some warnings need the optimiser.
 	runner := filepath.Join(build(t, b.dir, "", "-DCMAKE_UNITY_BUILD=OFF", "-DCMAKE_BUILD_TYPE=Release"), "digits_run")
 

@@ -11,6 +11,8 @@ import (
 
 var fullStress = flag.Bool("stress", false, "have TestClientOnTheGPU make 100,000 runs and 1,000 loads")
 
+const addressSanitizer = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+
 // A client is the program in testdata/client, and the packages that it takes.
 type client struct {
 	bench
@@ -50,7 +52,7 @@ func (c client) play(t *testing.T, scenario string, args ...string) {
 
 func TestClientUnderASan(t *testing.T) {
 	slow(t)
-	c := newClient(t, "-fsanitize=address,undefined -fno-sanitize-recover=all", true)
+	c := newClient(t, addressSanitizer, true)
 	t.Run("calls", func(t *testing.T) { c.play(t, "calls") })
 	t.Run("failures", func(t *testing.T) { c.play(t, "failures") })
 	t.Run("stress", func(t *testing.T) { c.play(t, "stress", "240", "10") })

@@ -2,6 +2,7 @@ package wrapper
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"strings"
 
@@ -11,16 +12,17 @@ import (
 // runtimeNames are the lower-case names that generated functions use for other things.
 const runtimeNames = "run dims shapes grid kernel architecture is_one_of i8 i16 i32 min max floor_div floor_mod ceil_div"
 
-// A function prints the body of a C++ function of the plan's dimensions. Each variable is declared
+// A function prints the body of a C++ function of an entry's dimensions. Each variable is declared
 // just before the first statement that uses it.
 type function struct {
 	code
-	m        *plan.Entry
-	names    *namer
-	dimNames []string
-	usedDims []bool
-	uses     map[uint32]int    // by expression: how many roots and other expressions refer to it
-	printed  map[uint32]phrase // by expression
+	m          *plan.Entry
+	names      *namer
+	dimNames   []string
+	usedDims   []bool
+	passesDims bool              // to another function
+	uses       map[uint32]int    // by expression: how many roots and other expressions refer to it
+	printed    map[uint32]phrase // by expression
 }
 
 // A phrase is the text of an expression.
@@ -75,10 +77,20 @@ func (f *function) writeTo(out *code, head string) {
 	}
 	dims, body := "dims", f.String()
 	if preamble.Len() == 0 {
-		dims, body = "/*dims*/", strings.TrimPrefix(body, "\n")
+		body = strings.TrimPrefix(body, "\n")
+		if !f.passesDims {
+			dims = "/*dims*/"
+		}
 	}
 	out.blank()
 	out.line("%sconst int64_t* %s) {\n%s%s}", head, dims, preamble.String(), body)
+}
+
+// enterScope returns the function that forgets the variables declared since.
+func (f *function) enterScope() (leave func()) {
+	names, printed := f.names, f.printed
+	f.names, f.printed = names.clone(), maps.Clone(printed)
+	return func() { f.names, f.printed = names, printed }
 }
 
 // expr returns an expression's text. Any variable that it needs is named after role.

@@ -79,6 +79,7 @@ func TestSnapshots(t *testing.T) {
 	for name, got := range map[string][]byte{
 		"lookup.cpp": lookup["src/lookup.cpp"],
 		"tiles.cpp":  generate(t, tiles(t), "sm_90a", "sm_100")["src/tiles.cpp"],
+		"flow.cpp":   generate(t, flow(t), "sm_90")["src/flow.cpp"],
 	} {
 		path := filepath.Join("testdata", name+".snapshot")
 		if *update {
@@ -165,6 +166,32 @@ func TestLongPlanIsSplit(t *testing.T) {
 		t.Errorf("the source has %d launches, want 303", got)
 	}
 	compilePlan(t, dir, "long_plan")
+}
+
+// Functions take the trips that their launches need, however deep those lie.
+func TestLongBodiesAreSplit(t *testing.T) {
+	p := plantest.New("nested")
+	flag, y := p.Input("flag", tensor.Bool), p.Output("y", tensor.Int32, 1)
+	wrappertest.AddKernels(t, p, "fill")
+	fills := func(count int, value any) func() {
+		return func() {
+			for range count {
+				p.Launch(plantest.Launch{Kernel: "fill", Args: []any{y, value}})
+			}
+		}
+	}
+	p.Loop(0, nil)
+	p.Loop(2, func() {
+		p.While(flag, 3, func() { p.Loop(4, fills(101, plantest.Trip(2))) })
+		p.If(flag, fills(101, plantest.Trip(0)), func() { p.Parallel(fills(60, int32(0)), fills(0, nil), fills(60, int32(0))) })
+	})
+	dir := wrappertest.Write(t, p, "sm_80")
+	source := readFile(t, dir, "src/nested.cpp")
+	wantText(t, source, "_from_100(run, trip_2, dims);", "_from_100(Run& run, int64_t trip_3, ", "_from_201(run, trip, dims);", "_from_302(run, dims);")
+	if got := strings.Count(source, "run.launch("); got != 322 {
+		t.Errorf("the source has %d launches, want 322", got)
+	}
+	compilePlan(t, dir, "nested")
 }
 
 func BenchmarkCompilePlanOf1200Launches(b *testing.B) {

@@ -9,88 +9,16 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-// launchesPerFunction bounds a function's stack frame, and keeps compile time linear.
-const launchesPerFunction = 100
-
-// printVariant defines the functions workspace_NAME and launch_NAME.
-func printVariant(out *code, m *plan.Manifest, v *plan.Variant, kernels []string) {
-	out.blank()
-	out.line("// ---- Variant %s, for %s ----", v.Name, strings.Join(v.Architectures, ", "))
-
-	workspace := newFunction(m.Main(), []uint32{v.WorkspaceBytes})
-	workspace.line("return %s;", workspace.expr(v.WorkspaceBytes, "bytes"))
-	workspace.writeTo(out, "int64_t workspace_"+v.Name+"(")
-
-	count := len(v.Launches())
-	if count <= launchesPerFunction {
-		printLaunches(out, "launch_"+v.Name, m, v, kernels, 0, count)
-		return
-	}
-	var parts []string
-	for first := 0; first < count; first += launchesPerFunction {
-		parts = append(parts, fmt.Sprintf("launch_%s_from_%d", v.Name, first))
-		printLaunches(out, parts[len(parts)-1], m, v, kernels, first, min(first+launchesPerFunction, count))
-	}
-	out.blank()
-	out.block("void launch_"+v.Name+"(Run& run, const int64_t* dims) {", func() {
-		for _, part := range parts {
-			out.line("%s(run, dims);", part)
-		}
-	}, "}")
-}
-
-// printLaunches defines a function that makes the launches from first up to end.
-func printLaunches(out *code, name string, m *plan.Manifest, v *plan.Variant, kernels []string, first, end int) {
-	launches := v.Launches()
-	p := launchPrinter{function: newFunction(m.Main(), launchExprs(v, launches[first:end])), manifest: m, variant: v, marks: branchMarks(v), buffers: map[uint32]string{}}
-	for i := first; i < end; i++ {
-		p.launch(i, launches[i], kernels[launches[i].Kernel])
-	}
-	if first == end {
-		p.writeTo(out, "void "+name+"(Run& /*run*/, ")
-	} else {
-		p.writeTo(out, "void "+name+"(Run& run, ")
-	}
-}
-
-// branchMarks returns the calls that go before each launch, by its index.
-func branchMarks(v *plan.Variant) map[int][]string {
-	marks, index := map[int][]string{}, 0
-	for _, step := range v.Steps {
-		if step.GetParallel() == nil {
-			index++
-			continue
-		}
-		for _, branch := range step.GetParallel().Branches {
-			marks[index] = append(marks[index], "run.start_branch();")
-			index += len(branch.Launches)
-		}
-		marks[index] = append(marks[index], "run.join_branches();")
-	}
-	return marks
-}
-
-// launchExprs returns the expressions that the launches' text holds, as often as it holds them.
-func launchExprs(v *plan.Variant, launches []*plan.Launch) (exprs []uint32) {
-	seen := map[uint32]bool{}
-	addBuffer := func(index uint32) {
-		if b := v.Buffers[index]; b.Space == plan.Buffer_ARENA && !seen[index] {
-			seen[index], exprs = true, append(exprs, b.Offset)
-		}
-	}
-	for _, l := range launches {
-		exprs = append(append(exprs, l.Grid...), l.SharedBytes)
-		for _, arg := range l.Args {
-			switch value := arg.Value.(type) {
-			case *plan.Arg_Buffer:
-				addBuffer(value.Buffer)
-			case *plan.Arg_Integer:
-				exprs = append(exprs, value.Integer)
-			case *plan.Arg_TensorMap:
-				t := value.TensorMap
-				addBuffer(t.Buffer)
-				exprs = append(append(append(exprs, t.Offset), t.Dims...), t.Strides...)
-			}
+// launchExprs returns the expressions that a launch's text holds, apart from its buffers' offsets.
+func launchExprs(l *plan.Launch) []uint32 {
+	exprs := append(slices.Clone(l.Grid), l.SharedBytes)
+	for _, arg := range l.Args {
+		switch value := arg.Value.(type) {
+		case *plan.Arg_Integer:
+			exprs = append(exprs, value.Integer)
+		case *plan.Arg_TensorMap:
+			t := value.TensorMap
+			exprs = append(append(append(exprs, t.Offset), t.Dims...), t.Strides...)
 		}
 	}
 	return exprs
@@ -100,25 +28,13 @@ func takesTensorMap(l *plan.Launch) bool {
 	return slices.ContainsFunc(l.Args, func(arg *plan.Arg) bool { return arg.GetTensorMap() != nil })
 }
 
-type launchPrinter struct {
-	*function
-	manifest *plan.Manifest
-	variant  *plan.Variant
-	marks    map[int][]string
-	buffers  map[uint32]string // the variables that have been declared
-}
-
 // A descriptor is a variable that a TMA helper initialises.
 type descriptor struct {
 	name, helper string
 	args         []string
 }
 
-func (p *launchPrinter) launch(index int, l *plan.Launch, kernel string) {
-	p.blank()
-	for _, mark := range p.marks[index] {
-		p.line("%s", mark)
-	}
+func (p *stepPrinter) launch(index int, l *plan.Launch) {
 	p.list(fmt.Sprintf("// Launch %d: ", index), each(l.Nodes, p.nodeText), "", "//   ")
 
 	var descriptors []descriptor
@@ -131,7 +47,7 @@ func (p *launchPrinter) launch(index int, l *plan.Launch, kernel string) {
 			args[i] = p.scalar(arg, p.manifest.Kernels[l.Kernel].ParamSizes[i])
 		}
 	}
-	grid := p.grid(l)
+	kernel, grid := p.kernels[l.Kernel], p.grid(l)
 	if len(descriptors) == 0 {
 		p.launchCall(kernel, grid, args)
 		return
@@ -152,7 +68,7 @@ func (p *launchPrinter) launch(index int, l *plan.Launch, kernel string) {
 	}, "}")
 }
 
-func (p *launchPrinter) launchCall(kernel, grid string, args []string) {
+func (p *stepPrinter) launchCall(kernel, grid string, args []string) {
 	const head, hanging = "run.launch(", "           "
 	if whole := fmt.Sprintf("%s%s, %s, %s);", head, kernel, grid, braces(args...)); p.fits(whole) {
 		p.line("%s", whole)
@@ -163,12 +79,12 @@ func (p *launchPrinter) launchCall(kernel, grid string, args []string) {
 }
 
 // nodeText ends in a quote, so that no backslash can continue the comment on the next line.
-func (p *launchPrinter) nodeText(index uint32) string {
+func (p *stepPrinter) nodeText(index uint32) string {
 	node := p.manifest.Nodes[index]
 	return fmt.Sprintf("%s %q", oneLine(node.OpType), node.Name)
 }
 
-func (p *launchPrinter) grid(l *plan.Launch) string {
+func (p *stepPrinter) grid(l *plan.Launch) string {
 	text := "Grid" + extent(p.exprs(l.Grid, "blocks")) + ".block" + extent(each(l.Block, decimal))
 	if len(l.Cluster) > 0 {
 		text += ".cluster" + extent(each(l.Cluster, decimal))
@@ -190,23 +106,33 @@ func extent(sizes []string) string {
 	return "(" + strings.Join(sizes, ", ") + ")"
 }
 
-func (p *launchPrinter) scalar(arg *plan.Arg, bytes uint32) string {
+func (p *stepPrinter) scalar(arg *plan.Arg, bytes uint32) string {
 	switch value := arg.Value.(type) {
 	case *plan.Arg_Buffer:
 		return p.buffer(value.Buffer)
 	case *plan.Arg_Integer:
 		size := p.expr(value.Integer, "size")
-		if _, constant := p.constant(value.Integer); !constant && bytes < 8 {
-			return fmt.Sprintf("i%d(%s)", 8*bytes, size)
+		if _, constant := p.constant(value.Integer); constant {
+			return size
 		}
-		return size
+		return narrowed(size, bytes)
+	case *plan.Arg_Trip:
+		return narrowed(p.trip(int(value.Trip)), bytes)
 	case *plan.Arg_Bits:
 		return fmt.Sprintf("%#x", value.Bits)
 	}
 	return "run.status()"
 }
 
-func (p *launchPrinter) buffer(index uint32) string {
+// narrowed has a value that varies checked against its parameter's width.
+func narrowed(value string, bytes uint32) string {
+	if bytes < 8 {
+		return fmt.Sprintf("i%d(%s)", 8*bytes, value)
+	}
+	return value
+}
+
+func (p *stepPrinter) buffer(index uint32) string {
 	if name, ok := p.buffers[index]; ok {
 		return name
 	}
@@ -220,7 +146,7 @@ func (p *launchPrinter) buffer(index uint32) string {
 }
 
 // descriptor uses the simplest helper that can make t.
-func (p *launchPrinter) descriptor(t *plan.TensorMap) descriptor {
+func (p *stepPrinter) descriptor(t *plan.TensorMap) descriptor {
 	address := p.buffer(t.Buffer)
 	name := p.names.name(address+"_map", "map")
 	if !p.is(t.Offset, 0) {
@@ -240,7 +166,7 @@ func (p *launchPrinter) descriptor(t *plan.TensorMap) descriptor {
 }
 
 // isProduct reports whether product is plainly expr times factor.
-func (p *launchPrinter) isProduct(product, expr uint32, factor int) bool {
+func (p *stepPrinter) isProduct(product, expr uint32, factor int) bool {
 	if value, ok := p.constant(expr); ok {
 		return p.is(product, value*int64(factor))
 	}

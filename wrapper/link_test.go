@@ -21,19 +21,8 @@ func TestSharedLibraryWithExternalWeights(t *testing.T) {
 	must(t, os.Rename(b.dir, spaced))
 	b.dir = spaced
 	tree := build(t, b.dir, "", "-DBUILD_SHARED_LIBS=ON")
-	library := filepath.Join(tree, "liblookup.so")
 
-	t.Run("exports only the C interface", func(t *testing.T) {
-		checkLibraries(t, library)
-		declared := regexp.MustCompile(`(?m)^\w.* (lookup_\w+)\(`).FindAllStringSubmatch(readFile(t, b.dir, "include/lookup.h"), -1)
-		var want []string
-		for _, match := range declared {
-			want = append(want, match[1])
-		}
-		if got := exported(t, library); len(got) == 0 || !slices.Equal(got, slices.Sorted(slices.Values(want))) {
-			t.Errorf("the library exports %q, and the header declares %q", got, want)
-		}
-	})
+	t.Run("exports only the C interface", func(t *testing.T) { checkExports(t, b, tree, "lookup") })
 	t.Run("installs for C", func(t *testing.T) { checkInstallation(t, b, tree, b.dir) })
 	t.Run("runs no corrupted package", func(t *testing.T) { checkCorruptions(t, b, filepath.Join(tree, "lookup_run")) })
 	t.Run("checks a resealed manifest", func(t *testing.T) { checkResealedManifests(t, b, filepath.Join(tree, "lookup_run")) })
@@ -46,6 +35,19 @@ func TestSharedLibraryWithExternalWeights(t *testing.T) {
 		out, _ = b.exit(t, filepath.Join(tree, "lookup_run"), "validate", "--no-verify")
 		wantText(t, out, "lookup_weights.safetensors: changed or truncated: it has 5000 bytes")
 	})
+}
+
+func checkExports(t *testing.T, b bench, tree, name string) {
+	library := filepath.Join(tree, "lib"+name+".so")
+	checkLibraries(t, library)
+	declared := regexp.MustCompile(`(?m)^\w.* (`+name+`_\w+)\(`).FindAllStringSubmatch(readFile(t, b.dir, "include", name+".h"), -1)
+	var want []string
+	for _, match := range declared {
+		want = append(want, match[1])
+	}
+	if got := exported(t, library); len(got) == 0 || !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		t.Errorf("the library exports %q, and the header declares %q", got, want)
+	}
 }
 
 func exported(t *testing.T, library string) (names []string) {

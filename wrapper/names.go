@@ -3,8 +3,8 @@ package wrapper
 import (
 	_ "embed"
 	"fmt"
+	"maps"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -48,9 +48,11 @@ func checkNames(m *plan.Manifest) error {
 	if safe := Identifier(m.Name); safe != m.Name {
 		return fmt.Errorf("%q cannot name a model in C, C++ and CMake; %q can", m.Name, safe)
 	}
-	for _, port := range slices.Concat(m.Main().Inputs, m.Main().Outputs) {
-		if strings.ContainsRune(port.Name, 0) {
-			return fmt.Errorf("the name %q holds a NUL character, which a C string cannot; rename it in the model", port.Name)
+	for _, e := range m.Entries {
+		for _, port := range portsOf(e) {
+			if strings.ContainsRune(port.Name, 0) {
+				return fmt.Errorf("the name %q holds a NUL character, which a C string cannot; rename it in the model", port.Name)
+			}
 		}
 	}
 	if path := m.Weights.GetPath(); !plainPath.MatchString(path) {
@@ -84,6 +86,8 @@ type namer struct {
 const longestName = 48
 
 func newNamer(taken string) *namer { return &namer{wordSet(taken), map[string]int{}} }
+
+func (n *namer) clone() *namer { return &namer{maps.Clone(n.taken), maps.Clone(n.last)} }
 
 func (n *namer) name(text, kind string) string {
 	base := identifier(strings.ToLower(text), kind, reservedForVariables)

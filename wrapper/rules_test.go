@@ -50,11 +50,10 @@ func TestRules(t *testing.T) {
 	})
 	t.Run("small tensor maps", func(t *testing.T) {
 		for arch, want := range map[string]string{"sm_90a": "111", "sm_120": "001"} {
-			simulated := bench{dir: wrappertest.Write(t, wrappertest.Lookup(t, "lookup", 1), arch), arch: arch}
-			simulated.environ = simulated.simulator(t)
+			device := simulated(t, wrappertest.Lookup(t, "lookup", 1), arch)
 			var got string
 			for _, rows := range []string{"1", "128", "129"} {
-				got += simulated.run(t, rules, "bit85", rows)
+				got += device.run(t, rules, "bit85", rows)
 			}
 			if got != want {
 				t.Errorf("%s: the bits are %s, want %s", arch, got, want)

@@ -95,11 +95,7 @@ func checkCommands(t *testing.T, b bench, runner string) {
 		return []string{"run", path, result}
 	}
 
-	for _, c := range []struct {
-		args   []string
-		status int
-		text   string
-	}{
+	b.checkCommandLines(t, runner, []commandLine{
 		{[]string{"run", good, result}, 0, b.arch + " kernels on cuda:0"},
 		{[]string{"validate", good, result}, 0, "equal"},
 		{[]string{"validate", good, writeTensors(t, want)}, 0, "equal"},
@@ -121,14 +117,10 @@ func checkCommands(t *testing.T, b bench, runner string) {
 		{[]string{"run", "absent", result}, 1, "absent: No such file"},
 		{[]string{"run", good, result, "--device", "99"}, 1, "no device cuda:99"},
 		{[]string{"verify", "--package", "src"}, 1, "src/manifest.pb: No such file"},
+		{[]string{"generate", "--ids=1"}, 1, "the package does not generate"},
 		{[]string{"run", good}, 2, "run takes pairs of files"},
 		{[]string{"time", "--seconds", "soon"}, 2, "--seconds takes a number"},
 		{[]string{"--fast"}, 2, `unknown option "--fast"`},
 		{nil, 2, "usage: lookup_run"},
-	} {
-		out, status := b.exit(t, runner, c.args...)
-		if wantText(t, out, c.text); status != c.status {
-			t.Errorf("%q: exit status %d, want %d\n%s", c.args, status, c.status, out)
-		}
-	}
+	})
 }

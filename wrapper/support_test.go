@@ -43,6 +43,14 @@ func newBench(t *testing.T, p *plantest.Plan, arch string) bench {
 	return b
 }
 
+// simulated writes a package for the simulator, even if there is a GPU.
+func simulated(t *testing.T, p *plantest.Plan, arch string) bench {
+	t.Helper()
+	b := bench{dir: wrappertest.Write(t, p, arch), arch: arch}
+	b.environ = b.simulator(t)
+	return b
+}
+
 func (b bench) simulator(t *testing.T) []string {
 	t.Helper()
 	device, err := sim.Prepare(t.Context(), os.DirFS(b.dir), b.manifest(t), b.arch)
@@ -70,6 +78,23 @@ func (b bench) run(t testing.TB, program string, args ...string) string {
 		t.Fatalf("%s %q: exit status %d\n%s", program, args, status, out)
 	}
 	return out
+}
+
+// A commandLine is a runner's arguments, with its exit status and a part of its output.
+type commandLine struct {
+	args   []string
+	status int
+	text   string
+}
+
+func (b bench) checkCommandLines(t *testing.T, runner string, lines []commandLine) {
+	t.Helper()
+	for _, c := range lines {
+		out, status := b.exit(t, runner, c.args...)
+		if wantText(t, out, c.text); status != c.status {
+			t.Errorf("%q: exit status %d, want %d\n%s", c.args, status, c.status, out)
+		}
+	}
 }
 
 // run is like bench.run for a program that needs no device.

@@ -24,6 +24,13 @@ func (c *code) line(format string, args ...any) {
 func (c *code) blank()              { c.WriteByte('\n') }
 func (c *code) indentation() string { return strings.Repeat("  ", c.depth) }
 
+// paragraph adds a blank line, unless a block has just opened.
+func (c *code) paragraph() {
+	if !strings.HasSuffix(c.String(), "{\n") {
+		c.blank()
+	}
+}
+
 // fits reports whether text is short enough for one line.
 func (c *code) fits(text string) bool {
 	return len(c.indentation())+utf8.RuneCountInString(text) <= lineWidth
@@ -108,6 +115,15 @@ func each[T any](items []T, text func(T) string) []string {
 
 func decimal[T uint32 | int64](n T) string { return strconv.FormatInt(int64(n), 10) }
 
+// float returns a literal that has exactly a finite value.
+func float(value float32) string {
+	text := strconv.FormatFloat(float64(value), 'g', -1, 32)
+	if !strings.ContainsAny(text, ".e") {
+		text += ".0"
+	}
+	return text + "f"
+}
+
 func dtypeConstant(dtype uint32) string {
 	if tensor.DType(dtype) == tensor.Float8E4M3 {
 		return "AOTPACK_UINT8" // no port has this type, and TMA only copies
@@ -141,6 +157,14 @@ func literal(text string) string {
 func oneLine(text string) string {
 	quoted := strconv.Quote(text)
 	return quoted[1 : len(quoted)-1]
+}
+
+// namespace prints the body inside a namespace.
+func (c *code) namespace(name string, body func()) {
+	c.line("namespace %s {", name)
+	body()
+	c.blank()
+	c.line("}  // namespace %s", name)
 }
 
 // packedTable is like table, but puts as many entries on a line as fit.

@@ -95,8 +95,10 @@ func (p *project) needs(source string) bool {
 		return p.UsesTMA()
 	case "src/NAME_weights.ld.tmpl":
 		return p.FarWeights()
+	case "include/aotpack_generation.h", "src/NAME_generate.cpp.tmpl":
+		return p.Generation != nil
 	}
-	return true
+	return p.Generation != nil || path.Dir(source) != "aotpack/generation"
 }
 
 func (p *project) render(source string) ([]byte, error) {
@@ -158,11 +160,14 @@ func (p *project) ProcessorPattern() string {
 }
 
 func (p *project) UsesTMA() bool {
-	return slices.ContainsFunc(p.Main().Variants, func(v *plan.Variant) bool { return slices.ContainsFunc(v.Launches(), takesTensorMap) })
+	return slices.ContainsFunc(p.Architectures, func(arch string) bool { return slices.ContainsFunc(p.LaunchesFor(arch), takesTensorMap) })
 }
 
-func (p *project) RuntimeSources() []string { return p.matching("aotpack/*.cpp") }
-func (p *project) RunnerSources() []string  { return p.matching("aotpack/runner/*.cpp") }
+func (p *project) RuntimeSources() []string {
+	return append(p.matching("aotpack/*.cpp"), p.matching("aotpack/generation/*.cpp")...)
+}
+
+func (p *project) RunnerSources() []string { return p.matching("aotpack/runner/*.cpp") }
 
 func (p *project) matching(pattern string) []string {
 	return slices.DeleteFunc(slices.Clone(p.sources), func(source string) bool {
@@ -171,17 +176,18 @@ func (p *project) matching(pattern string) []string {
 	})
 }
 
-// Signature describes each input, output and dimension on a line.
-func (p *project) Signature() []string {
+// Signature describes each input, output, state and dimension of an entry on a line.
+func (*project) Signature(e *plan.Entry) []string {
 	var lines []string
 	describe := func(role string, ports []*plan.Port) {
 		for _, port := range ports {
-			lines = append(lines, fmt.Sprintf("%-6s %q %v%s", role, port.Name, port.Type(), oneLine(p.Main().FormatShape(port.Shape))))
+			lines = append(lines, fmt.Sprintf("%-6s %q %v%s", role, port.Name, port.Type(), oneLine(e.FormatShape(port.Shape))))
 		}
 	}
-	describe("input", p.Main().Inputs)
-	describe("output", p.Main().Outputs)
-	for _, d := range p.Main().Dims {
+	describe("input", e.Inputs)
+	describe("output", e.Outputs)
+	describe("state", e.States)
+	for _, d := range e.Dims {
 		lines = append(lines, fmt.Sprintf("%-6s %s is from %d to %d", "where", oneLine(d.Name), d.Min, d.Max))
 	}
 	return lines

@@ -43,20 +43,34 @@ T& require(T* pointer, const char* name) {
   return *pointer;
 }
 
+template <typename Options>
+size_t size_of(const Options& given) {
+  if (given.struct_size <= sizeof given.struct_size) refuse("the options' struct_size is not set");
+  return given.struct_size;
+}
+
 // Copies options that may come from an older or a newer header. Fields that the caller does not
 // know are zero, and fields that this library does not know must be.
 template <typename Options>
 Options read_options(const Options* given) {
   Options options{};
   if (!given) return options;
-  const size_t size = given->struct_size;
-  if (size <= sizeof given->struct_size) refuse("the options' struct_size is not set");
+  const size_t size = size_of(*given);
   const auto* bytes = reinterpret_cast<const unsigned char*>(given);
   for (size_t i = sizeof options; i < size; ++i) {
     if (bytes[i] != 0) refuse("an option is set that is newer than this package; rebuild it");
   }
   std::memcpy(&options, given, std::min(size, sizeof options));
   return options;
+}
+
+// The reverse: it sets the fields that the caller knows, and zeros those that only it knows.
+template <typename Options>
+void write_options(Options& given, Options options) {
+  const size_t size = size_of(given);
+  options.struct_size = given.struct_size;
+  std::memset(&given, 0, size);
+  std::memcpy(&given, &options, std::min(size, sizeof options));
 }
 
 }  // namespace AOTPACK_NAMESPACE

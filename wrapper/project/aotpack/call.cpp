@@ -11,12 +11,12 @@ Address address_of(const aotpack_tensor& tensor) { return reinterpret_cast<Addre
 
 }  // namespace
 
-Call::Call(const Plan& plan, Tensors inputs, Tensors outputs)
-    : plan_(plan),
+Call::Call(const Entry& entry, Tensors inputs, Tensors outputs)
+    : entry_(entry),
       inputs_(inputs),
       outputs_(outputs),
-      shapes_(plan, inputs),
-      bytes_(plan.inputs.size() + plan.outputs.size()) {
+      shapes_(entry, inputs),
+      bytes_(entry.inputs.size() + entry.outputs.size()) {
   shapes_.check_outputs(outputs);
   for (size_t i = 0; i < size(); ++i) {
     const aotpack_tensor& tensor = (*this)[i];
@@ -57,7 +57,7 @@ void Call::check_overlap() const {
 }
 
 bool Call::is_alias(size_t output, size_t other) const {
-  for (const Alias& alias : plan_.aliases) {
+  for (const Alias& alias : entry_.aliases) {
     if (inputs_.size() + alias.output == output && alias.input == other) return true;
   }
   return false;

@@ -1,4 +1,4 @@
-// The tensors of one run, checked against the plan.
+// The tensors of one run, checked against its entry.
 #pragma once
 
 #include "aotpack/shapes.h"
@@ -8,8 +8,9 @@ namespace AOTPACK_NAMESPACE {
 // Ports are numbered through the inputs and on through the outputs.
 class Call {
  public:
-  Call(const Plan& plan, Tensors inputs, Tensors outputs);
+  Call(const Entry& entry, Tensors inputs, Tensors outputs);
 
+  const Entry& entry() const { return entry_; }
   const Shapes& shapes() const { return shapes_; }
   size_t size() const { return bytes_.size(); }
   size_t bytes(size_t i) const { return bytes_[i]; }
@@ -19,7 +20,7 @@ class Call {
     return is_input(i) ? inputs_[i] : outputs_[i - inputs_.size()];
   }
   const aotpack_port& port(size_t i) const {
-    return is_input(i) ? plan_.inputs[i] : plan_.outputs[i - inputs_.size()];
+    return is_input(i) ? entry_.inputs[i] : entry_.outputs[i - inputs_.size()];
   }
   std::string label(size_t i) const;
 
@@ -31,7 +32,7 @@ class Call {
   void check_data(size_t i) const;
   bool is_alias(size_t output, size_t other) const;
 
-  const Plan& plan_;
+  const Entry& entry_;
   const Tensors inputs_, outputs_;
   const Shapes shapes_;
   std::vector<size_t> bytes_;

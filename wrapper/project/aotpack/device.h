@@ -132,6 +132,10 @@ inline DeviceMemory allocate(const Device& device, size_t bytes) {
   return memory;
 }
 
+inline void fill_with_zeros(CUdeviceptr address, size_t bytes, CUstream stream) {
+  if (bytes > 0) check(driver().cuMemsetD8Async(address, 0, bytes, stream), "clear device memory");
+}
+
 inline Stream make_stream(const Device& device, unsigned flags) {
   Stream stream;
   check(driver().cuStreamCreate(stream.put(device), flags), "create a stream");

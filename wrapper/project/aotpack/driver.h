@@ -33,6 +33,8 @@
   X(cuMemHostGetDevicePointer_v2, (CUdeviceptr*, void*, unsigned))                                 \
   X(cuMemcpyHtoDAsync_v2, (CUdeviceptr, const void*, size_t, CUstream))                            \
   X(cuMemcpyDtoHAsync_v2, (void*, CUdeviceptr, size_t, CUstream))                                  \
+  X(cuMemcpyDtoDAsync_v2, (CUdeviceptr, CUdeviceptr, size_t, CUstream))                            \
+  X(cuMemsetD8Async, (CUdeviceptr, unsigned char, size_t, CUstream))                               \
   X(cuStreamCreate, (CUstream*, unsigned))                                                         \
   X(cuStreamDestroy_v2, (CUstream))                                                                \
   X(cuStreamSynchronize, (CUstream))                                                               \

@@ -1,13 +1,13 @@
 // Shapes a stream's capture into branches, by setting which nodes the next launch follows.
 #pragma once
 
-#include <algorithm>
 #include <vector>
 
 #include "aotpack/driver.h"
 
 namespace AOTPACK_NAMESPACE {
 
+// Each branch must have a launch.
 class Fork {
  public:
   // The first branch starts here.
@@ -24,14 +24,12 @@ class Fork {
 
   void join() {
     end_branch();
-    if (!ends_.empty()) follow(ends_);
+    follow(ends_);
   }
 
  private:
-  // A branch whose grids were all empty has no end of its own.
   void end_branch() {
     const std::vector<CUgraphNode> end = dependencies();
-    if (std::is_permutation(end.begin(), end.end(), origin_.begin(), origin_.end())) return;
     ends_.insert(ends_.end(), end.begin(), end.end());
   }
 

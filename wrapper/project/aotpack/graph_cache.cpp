@@ -2,62 +2,43 @@
 
 namespace AOTPACK_NAMESPACE {
 
-const GraphCache::Entry* GraphCache::find(const Bindings& bindings) {
-  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-    if (entry->bindings == bindings) {
-      entries_.splice(entries_.begin(), entries_, entry);
-      return &*entry;
+const Recording* GraphCache::find(const Weights& weights, const Bindings& bindings) {
+  for (auto run = runs_.begin(); run != runs_.end(); ++run) {
+    if (run->weights_serial == weights.serial() && run->bindings == bindings) {
+      runs_.splice(runs_.begin(), runs_, run);
+      return &run->recording;
     }
   }
   return nullptr;
 }
 
-const GraphCache::Entry& GraphCache::add(const Weights& weights, const Bindings& bindings) {
-  const Graph graph = capture(weights, bindings);
-  GraphExec exec = make_room(bindings);
-  CUgraphExecUpdateResultInfo info{};
-  if (graph.get() && (!exec.get() || driver().cuGraphExecUpdate_v2(exec.get(), graph.get(),
-                                                                   &info) != CUDA_SUCCESS)) {
-    check(driver().cuGraphInstantiateWithFlags(exec.put(model_.device()), graph.get(), 0),
-          "instantiate a graph");
+const Recording& GraphCache::add(const Resources& resources, const Bindings& bindings) {
+  // A private non-blocking stream leaves other threads free to use the default one.
+  if (!capture_stream_.get()) {
+    capture_stream_ = make_stream(resources.model.device(), CU_STREAM_NON_BLOCKING);
   }
-  entries_.push_front({bindings, std::move(exec)});
-  return entries_.front();
+  const Variant variant = resources.model.variant(*bindings.entry, bindings.dims.data());
+  Recording spare, unfit;  // what is left of either is destroyed last
+  if (runs_.size() == capacity_) {
+    const auto victim = victim_for(bindings.entry, variant);
+    (victim->has_steps_of(bindings.entry, variant) ? spare : unfit) = std::move(victim->recording);
+    runs_.erase(victim);
+  }
+  runs_.push_front({bindings, resources.weights.serial(), variant,
+                    Recording(resources, bindings, capture_stream_.get(), spare)});
+  ++captures_;
+  return runs_.front().recording;
 }
 
-// Equal dimensions mean the same launches, and updating their pointers beats instantiating. So this
-// evicts and returns the least recently used graph with those dimensions, if there is one.
-// The driver lets a graph be updated or destroyed while it runs.
-GraphExec GraphCache::make_room(const Bindings& bindings) {
-  if (entries_.size() < capacity_) return {};
-  for (auto entry = entries_.end(); entry != entries_.begin();) {
-    if ((--entry)->bindings.dims != bindings.dims) continue;
-    GraphExec exec = std::move(entry->graph);
-    entries_.erase(entry);
-    return exec;
+// A run with the same steps has graphs to update. The newer half of the cache is safe, so that a
+// few hot shapes cannot keep evicting each other.
+auto GraphCache::victim_for(const Entry* entry, const Variant& variant)
+    -> std::list<CachedRun>::iterator {
+  auto run = runs_.end();
+  for (size_t i = 0; i < (capacity_ + 1) / 2; ++i) {
+    if ((--run)->has_steps_of(entry, variant)) return run;
   }
-  entries_.pop_back();
-  return {};
-}
-
-// A private non-blocking stream and thread-local mode leave other threads free to use CUDA.
-Graph GraphCache::capture(const Weights& weights, const Bindings& bindings) {
-  const Device& device = model_.device();
-  if (!capture_stream_.get()) capture_stream_ = make_stream(device, CU_STREAM_NON_BLOCKING);
-  const CUstream stream = capture_stream_.get();
-
-  check(driver().cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL),
-        "begin a capture");
-  Graph graph;
-  size_t launches = 0;
-  try {
-    launches = launch_plan(model_, weights, bindings, stream);
-  } catch (...) {
-    driver().cuStreamEndCapture(stream, graph.put(device));
-    throw;
-  }
-  check(driver().cuStreamEndCapture(stream, graph.put(device)), "end a capture");
-  return launches > 0 ? std::move(graph) : Graph();
+  return std::prev(runs_.end());
 }
 
 }  // namespace AOTPACK_NAMESPACE

@@ -1,36 +1,47 @@
-// CUDA graphs of a plan's launches, kept for the bindings that were used most recently.
+// The recordings of the runs that were made most recently. aotpack's Go runtime has the same
+// policy.
 #pragma once
 
 #include <list>
 
-#include "aotpack/launcher.h"
+#include "aotpack/recording.h"
 
 namespace AOTPACK_NAMESPACE {
 
 // The model's context must be current for every call.
 class GraphCache {
  public:
-  struct Entry {
-    Bindings bindings;
-    GraphExec graph;  // null if the run launches nothing
-  };
+  explicit GraphCache(size_t capacity) : capacity_(capacity) {}
 
-  GraphCache(const Model& model, size_t capacity) : model_(model), capacity_(capacity) {}
+  // Returns null if this run has no recording.
+  const Recording* find(const Weights& weights, const Bindings& bindings);
 
-  // Returns null if these bindings have no graph.
-  const Entry* find(const Bindings& bindings);
+  // Captures a run, in place of another if the cache is full.
+  const Recording& add(const Resources& resources, const Bindings& bindings);
 
-  // Captures a graph, in place of another if the cache is full.
-  const Entry& add(const Weights& weights, const Bindings& bindings);
+  // The arena is no part of the key, so it must not move without this.
+  void clear() { runs_.clear(); }
+
+  uint64_t captures() const { return captures_; }
 
  private:
-  Graph capture(const Weights& weights, const Bindings& bindings);
-  GraphExec make_room(const Bindings& bindings);
+  struct CachedRun {
+    Bindings bindings;
+    uint64_t weights_serial;
+    Variant variant;
+    Recording recording;
 
-  const Model& model_;
+    bool has_steps_of(const Entry* entry, const Variant& other) const {
+      return bindings.entry == entry && variant.launch == other.launch;
+    }
+  };
+
+  std::list<CachedRun>::iterator victim_for(const Entry* entry, const Variant& variant);
+
   const size_t capacity_;
   Stream capture_stream_;
-  std::list<Entry> entries_;  // most recently used first
+  std::list<CachedRun> runs_;  // most recently used first
+  uint64_t captures_ = 0;
 };
 
 }  // namespace AOTPACK_NAMESPACE

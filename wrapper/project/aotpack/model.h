@@ -31,8 +31,12 @@ class Model {
   std::shared_ptr<const Weights> weights() const;
   void swap_weights(const char* package);
 
-  Variant variant(const int64_t* dims) const { return plan_.choose_variant(architecture_, dims); }
-  size_t workspace_bytes(const int64_t* dims) const { return variant(dims).workspace_bytes(dims); }
+  Variant variant(const Entry& entry, const int64_t* dims) const {
+    return entry.choose_variant(architecture_, dims);
+  }
+  size_t workspace_bytes(const Entry& entry, const int64_t* dims) const {
+    return variant(entry, dims).workspace_bytes(dims);
+  }
 
   // Returns a kernel's function, opted in to so much dynamic shared memory.
   CUfunction function(size_t kernel, int64_t shared_bytes) const;

@@ -108,11 +108,26 @@ inline Arg i8(int64_t size) { return {size, 8}; }
 inline Arg i16(int64_t size) { return {size, 16}; }
 inline Arg i32(int64_t size) { return {size, 32}; }
 
-// One pass over a plan's launches, for given shapes and addresses.
+// The steps inside a loop or a branch. It refers to a lambda, and so lasts only for one call.
+class Steps {
+ public:
+  template <typename Lambda>
+  Steps(const Lambda& lambda)
+      : lambda_(&lambda), call_([](const void* any) { (*static_cast<const Lambda*>(any))(); }) {}
+
+  void operator()() const { call_(lambda_); }
+
+ private:
+  const void* lambda_;
+  void (*call_)(const void*);
+};
+
+// One pass over an entry's steps, for given shapes and addresses.
 class Run {
  public:
   virtual Address input(size_t index) const = 0;
   virtual Address output(size_t index) const = 0;
+  virtual Address state(size_t index) const = 0;
   virtual Address weight(size_t slot) const = 0;
   virtual Address arena(int64_t offset) const = 0;
   virtual Address status() const = 0;
@@ -121,9 +136,14 @@ class Run {
   // Does nothing if the grid is empty.
   virtual void launch(size_t kernel, const Grid& grid, std::initializer_list<Arg> args) = 0;
 
-  // Branches run side by side until they are joined, or the plan ends.
+  // Branches hold only launches, and run side by side until they are joined.
   virtual void start_branch() = 0;
   virtual void join_branches() = 0;
+
+  // A predicate is a byte on the device, read when the run gets there. The pass goes through each
+  // list of steps once, whatever the byte will be.
+  virtual void repeat_while(Address predicate, int64_t at_most, Steps body) = 0;
+  virtual void if_else(Address predicate, Steps then, Steps otherwise) = 0;
 
  protected:
   ~Run() = default;
@@ -180,21 +200,35 @@ struct Architecture {
   const char* driver_name;
 };
 
-// The launches for some architectures and shapes.
+// The steps for some architectures and shapes.
 struct Variant {
   int64_t (*workspace_bytes)(const int64_t* dims);
   void (*launch)(Run& run, const int64_t* dims);
+  bool has_predicates = false;
+};
+
+// A function of the model. All entries have the same states, though maybe in other shapes.
+struct Entry {
+  const char* name;
+  Span<aotpack_dim> dims;
+  Span<DimSource> dim_sources;
+  Span<aotpack_port> inputs;
+  Span<aotpack_port> outputs;
+  Span<aotpack_port> states;
+  Span<Alias> aliases;
+
+  // Writes the shapes of the inputs, the outputs and the states, in that order.
+  void (*port_shapes)(ShapeWriter& shapes, const int64_t* dims);
+  // Returns the rule that the dimensions break, or null.
+  const char* (*broken_guard)(const int64_t* dims);
+  Variant (*choose_variant)(size_t architecture, const int64_t* dims);
 };
 
 struct Plan {
   // Equal in packages whose weights serve each other. In hexadecimal.
   const char* sha256;
 
-  Span<aotpack_dim> dims;
-  Span<DimSource> dim_sources;
-  Span<aotpack_port> inputs;
-  Span<aotpack_port> outputs;
-  Span<Alias> aliases;
+  Span<Entry> entries;
   Span<const char*> faults;  // a status word of k > 0 reports faults[k - 1]
   Span<Architecture> architectures;
   Span<const char*> kernels;
@@ -203,12 +237,6 @@ struct Plan {
   Linked weights;                   // the blob is null if they are external
   Span<uint32_t> weight_checksums;  // the CRC-32C of each block of that blob
   Span<Slot> slots;                 // in that blob
-
-  // Writes the shapes of the inputs, then those of the outputs.
-  void (*port_shapes)(ShapeWriter& shapes, const int64_t* dims);
-  // Returns the rule that the dimensions break, or null.
-  const char* (*broken_guard)(const int64_t* dims);
-  Variant (*choose_variant)(size_t architecture, const int64_t* dims);
 };
 
 // Defined by the generated source.

@@ -31,6 +31,11 @@ std::string has_shape(const char* role, const aotpack_port& port, const aotpack_
 
 }  // namespace
 
+const Entry& entry_at(const Plan& plan, size_t index) {
+  if (const Entry* entry = plan.entries.find(index)) return *entry;
+  refuse(format("there is no entry %zu; the model has %zu", index, plan.entries.size()));
+}
+
 void check_signature(const char* role, Span<aotpack_port> ports, Tensors tensors) {
   const size_t given = tensors.begin() ? tensors.size() : 0;
   if (given != ports.size()) {
@@ -53,19 +58,22 @@ void check_signature(const char* role, Span<aotpack_port> ports, Tensors tensors
   }
 }
 
-Shapes::Shapes(const Plan& plan, Tensors inputs)
-    : plan_(plan), dims_(plan.dims.size()), first_output_size_(total_rank(plan.inputs)) {
-  check_signature("input", plan.inputs, inputs);
+Shapes::Shapes(const Entry& entry, Tensors inputs)
+    : entry_(entry),
+      dims_(entry.dims.size()),
+      first_output_size_(total_rank(entry.inputs)),
+      first_state_size_(first_output_size_ + total_rank(entry.outputs)) {
+  check_signature("input", entry.inputs, inputs);
   read_dims(inputs);
 
-  sizes_.resize(first_output_size_ + total_rank(plan.outputs));
+  sizes_.resize(first_state_size_ + total_rank(entry.states));
   ShapeWriter writer(sizes_.data());
-  plan.port_shapes(writer, dims());
+  entry.port_shapes(writer, dims());
   const int64_t* want = sizes_.data();
   for (size_t i = 0; i < inputs.size(); want += inputs[i++].rank) {
-    check_input(plan.inputs[i], inputs[i], want);
+    check_input(entry.inputs[i], inputs[i], want);
   }
-  if (const char* rule = plan.broken_guard(dims())) {
+  if (const char* rule = entry.broken_guard(dims())) {
     refuse(format("%s (%s)", rule, dims_text().c_str()));
   }
 }
@@ -73,15 +81,15 @@ Shapes::Shapes(const Plan& plan, Tensors inputs)
 // The ranges come first: only within them is the plan's arithmetic free of overflow.
 void Shapes::read_dims(Tensors inputs) {
   for (size_t i = 0; i < dims_.size(); ++i) {
-    const aotpack_dim& dim = plan_.dims[i];
-    const DimSource& source = plan_.dim_sources[i];
+    const aotpack_dim& dim = entry_.dims[i];
+    const DimSource& source = entry_.dim_sources[i];
     const aotpack_tensor& input = inputs[source.input];
     int64_t scaled = 0;
     const bool overflow = __builtin_sub_overflow(input.shape[source.axis], source.offset, &scaled);
     dims_[i] = floor_div(scaled, source.scale);
     if (overflow || dims_[i] < dim.min || dims_[i] > dim.max) {
       refuse(format("%s: dimension %s is %" PRId64 ", outside its range of %" PRId64 " to %" PRId64,
-                    has_shape("input", plan_.inputs[source.input], input).c_str(),
+                    has_shape("input", entry_.inputs[source.input], input).c_str(),
                     quote(dim.name).c_str(), dims_[i], dim.min, dim.max));
     }
   }
@@ -97,35 +105,35 @@ void Shapes::check_input(const aotpack_port& port, const aotpack_tensor& input,
 }
 
 void Shapes::check_outputs(Tensors outputs) const {
-  check_signature("output", plan_.outputs, outputs);
+  check_signature("output", entry_.outputs, outputs);
   const int64_t* want = sizes_.data() + first_output_size_;
   for (size_t i = 0; i < outputs.size(); want += outputs[i++].rank) {
     if (std::equal(want, want + outputs[i].rank, outputs[i].shape)) continue;
     refuse(format("%s, but these inputs give %s",
-                  has_shape("output", plan_.outputs[i], outputs[i]).c_str(),
+                  has_shape("output", entry_.outputs[i], outputs[i]).c_str(),
                   shape_text(want, outputs[i].rank).c_str()));
   }
 }
 
 void Shapes::copy_output(size_t index, int64_t* shape, size_t rank) const {
-  const aotpack_port* port = plan_.outputs.find(index);
+  const aotpack_port* port = entry_.outputs.find(index);
   if (!port)
-    refuse(format("there is no output %zu; the model has %zu", index, plan_.outputs.size()));
+    refuse(format("there is no output %zu; the model has %zu", index, entry_.outputs.size()));
   if (rank != port->rank || (rank > 0 && !shape)) {
     refuse(format("output %s needs room for a shape of rank %zu", quote(port->name).c_str(),
                   port->rank));
   }
-  const size_t first = first_output_size_ + total_rank({plan_.outputs.begin(), index});
+  const size_t first = first_output_size_ + total_rank({entry_.outputs.begin(), index});
   std::copy_n(sizes_.data() + first, rank, shape);
 }
 
 std::string Shapes::explain_size(const aotpack_axis& axis, int64_t size) const {
   if (!axis.expression) return std::to_string(size);
   for (size_t i = 0; i < dims_.size(); ++i) {
-    if (std::strcmp(axis.expression, plan_.dims[i].name) != 0) continue;
-    const DimSource& source = plan_.dim_sources[i];
+    if (std::strcmp(axis.expression, entry_.dims[i].name) != 0) continue;
+    const DimSource& source = entry_.dim_sources[i];
     return format("%s, which axis %zu of input %s sets to %" PRId64, axis.expression, source.axis,
-                  quote(plan_.inputs[source.input].name).c_str(), size);
+                  quote(entry_.inputs[source.input].name).c_str(), size);
   }
   return format("%s, which is %" PRId64, axis.expression, size);
 }
@@ -133,7 +141,7 @@ std::string Shapes::explain_size(const aotpack_axis& axis, int64_t size) const {
 std::string Shapes::dims_text() const {
   std::string text;
   for (size_t i = 0; i < dims_.size(); ++i) {
-    text += format("%s%s=%" PRId64, i ? ", " : "", plan_.dims[i].name, dims_[i]);
+    text += format("%s%s=%" PRId64, i ? ", " : "", entry_.dims[i].name, dims_[i]);
   }
   return text;
 }

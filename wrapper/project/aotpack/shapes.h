@@ -1,4 +1,4 @@
-// Reads a plan's dimensions from the shapes of its inputs.
+// Reads an entry's dimensions from the shapes of its inputs.
 #pragma once
 
 #include <string>
@@ -10,15 +10,23 @@ namespace AOTPACK_NAMESPACE {
 
 using Tensors = Span<aotpack_tensor>;
 
+// Refuses an index that is no entry's.
+const Entry& entry_at(const Plan& plan, size_t index);
+
 // Checks the count, types and ranks of a caller's tensors. The role is "input" or "output".
 void check_signature(const char* role, Span<aotpack_port> ports, Tensors tensors);
 
 // Dimensions that are within their ranges and pass every guard, and the shapes that they give.
 class Shapes {
  public:
-  Shapes(const Plan& plan, Tensors inputs);
+  Shapes(const Entry& entry, Tensors inputs);
 
+  const Entry& entry() const { return entry_; }
   const int64_t* dims() const { return dims_.data(); }
+  // The shapes of the states, end to end.
+  Span<int64_t> state_sizes() const {
+    return {sizes_.data() + first_state_size_, sizes_.size() - first_state_size_};
+  }
 
   void copy_output(size_t index, int64_t* shape, size_t rank) const;
   void check_outputs(Tensors outputs) const;
@@ -30,10 +38,10 @@ class Shapes {
   std::string explain_size(const aotpack_axis& axis, int64_t size) const;
   std::string dims_text() const;
 
-  const Plan& plan_;
+  const Entry& entry_;
   std::vector<int64_t> dims_;
-  std::vector<int64_t> sizes_;  // the shapes of the inputs and then the outputs, end to end
-  size_t first_output_size_;
+  std::vector<int64_t> sizes_;  // the shapes of the inputs, outputs and states, end to end
+  const size_t first_output_size_, first_state_size_;
 };
 
 }  // namespace AOTPACK_NAMESPACE

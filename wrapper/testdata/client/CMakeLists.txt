@@ -6,6 +6,5 @@ set(CMAKE_CXX_STANDARD 17)
 add_subdirectory("${PACKAGE}" lookup)
 add_executable(client main.cpp calls.cpp failures.cpp stress.cpp)
 set_target_properties(client PROPERTIES UNITY_BUILD ON)
-# The runtime's driver binding stands in for the program's own use of CUDA.
 target_include_directories(client PRIVATE "${PACKAGE}")
 target_link_libraries(client PRIVATE aotpack::lookup ${CMAKE_DL_LIBS} pthread)

@@ -1,23 +1,9 @@
 // What the headers promise of each call.
-#include <cstring>
 #include <list>
 
 #include "client.h"
 
 namespace {
-
-template <typename Call>
-bool fails(aotpack_status status, const char* text, const Call& call) {
-  try {
-    call();
-  } catch (const Error& error) {
-    if (error.status() == status && std::strstr(error.what(), text)) return true;
-    std::fprintf(stderr, "status %d: %s\n", error.status(), error.what());
-  }
-  return false;
-}
-
-#define EXPECT_ERROR(status, text, call) EXPECT(fails(AOTPACK_ERROR_##status, text, [&] { call; }))
 
 void signature_and_options() {
   EXPECT(lookup_input_count() == 1 && lookup_output_count() == 1 && lookup_dim_count() == 1);
@@ -112,7 +98,7 @@ void workspace_and_capture(Program& program, const Packages& packages) {
   const cu::DeviceMemory workspace = cu::allocate(program.device, options.workspace_size);
   options.workspace = reinterpret_cast<void*>(workspace.get() + 16);
   EXPECT_ERROR(ARGUMENT, "256-byte aligned", Session(model, options));
-  options.workspace = DeviceQuery::pointer(workspace);
+  options.workspace = pointer(workspace);
   Session session(model, options), without_workspace(model);
   EXPECT_ERROR(ARGUMENT, "these shapes need", Query(7, 1).run(session));
 

@@ -1,24 +1,15 @@
 // What the client's scenarios share.
 #pragma once
 
-#include <cstdlib>
 #include <lookup.hpp>
 
-#include "aotpack/device.h"
+#include "../support.h"
 
-namespace cu = AOTPACK_NAMESPACE;
 using aotpack::lookup::Error;
 using aotpack::lookup::Model;
 using aotpack::lookup::Session;
 using aotpack::lookup::Tensor;
 using aotpack::lookup::Tensors;
-
-#define EXPECT(condition)                                                         \
-  do {                                                                            \
-    if (condition) break;                                                         \
-    std::fprintf(stderr, "%s:%d: expected %s\n", __FILE__, __LINE__, #condition); \
-    std::_Exit(1);                                                                \
-  } while (false)
 
 // The folders of packages: the linked one, one with other weights, and two that must be refused.
 struct Packages {
@@ -28,17 +19,6 @@ struct Packages {
 void test_calls(const Packages& packages);
 void test_failures(const Packages& packages);
 void test_stress(const Packages& packages, int runs, int loads);
-
-// Returns a function of the driver's, or of the simulator's, that the runtime does not use.
-template <typename Signature>
-Signature* extra(const char* name) {
-  void* function = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
-  return reinterpret_cast<Signature*>(function);
-}
-
-inline bool on_simulator() { return extra<long()>("aotpack_sim_live_objects"); }
-inline long live_objects() { return extra<long()>("aotpack_sim_live_objects")(); }
-inline void ok(cu::CUresult result) { cu::check(result, "call the driver"); }
 
 // One request, as in wrappertest.Lookup.
 struct Query {
@@ -81,9 +61,6 @@ struct DeviceQuery {
   Tensors outputs() const {
     return {Tensor::device(AOTPACK_FLOAT32, {host.count(), Query::kWidth}, pointer(y))};
   }
-  static void* pointer(const cu::DeviceMemory& memory) {
-    return reinterpret_cast<void*>(memory.get());
-  }
 
   void upload(cu::CUstream stream) {
     ok(cu::driver().cuMemcpyHtoDAsync_v2(ids.get(), host.ids.data(),
@@ -104,12 +81,4 @@ struct DeviceQuery {
 
   Query host;
   cu::DeviceMemory ids, y;
-};
-
-// The program's own hold on the first device, with its context current and a stream.
-struct Program {
-  cu::Device device{0, nullptr};
-  cu::ContextScope scope{device.context()};
-  cu::Stream owned_stream = cu::make_stream(device, cu::CU_STREAM_NON_BLOCKING);
-  cu::CUstream stream = owned_stream.get();
 };

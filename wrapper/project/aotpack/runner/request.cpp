@@ -22,9 +22,9 @@ void remove_fixed_inputs(NamedTensors& inputs, Span<FixedInput> fixed_inputs) {
   }
 }
 
-void require_known_input(const Engine& engine, const std::string& name) {
+void require_known_input(const Engine& engine, size_t entry, const std::string& name) {
   std::string known;
-  for (size_t i = 0; const aotpack_port* port = engine.input(i); ++i) {
+  for (size_t i = 0; const aotpack_port* port = engine.input(entry, i); ++i) {
     if (name == port->name) return;
     known += (i ? ", " : "") + quote(port->name);
   }
@@ -33,20 +33,21 @@ void require_known_input(const Engine& engine, const std::string& name) {
 
 }  // namespace
 
-Request::Request(const Package& package, const Engine& engine, const std::string& path)
-    : inputs_(read_safetensors(path)) {
-  remove_fixed_inputs(inputs_, package.fixed_inputs);
-  for (const auto& given : inputs_) require_known_input(engine, given.first);
-  for (size_t i = 0; const aotpack_port* port = engine.input(i); ++i) {
+Request::Request(const Package& package, const Engine& engine, size_t entry,
+                 const std::string& path)
+    : entry_(entry), inputs_(read_safetensors(path)) {
+  remove_fixed_inputs(inputs_, package.entries[entry].fixed_inputs);
+  for (const auto& given : inputs_) require_known_input(engine, entry, given.first);
+  for (size_t i = 0; const aotpack_port* port = engine.input(entry, i); ++i) {
     const auto given = inputs_.find(port->name);
     if (given == inputs_.end()) refuse("missing input " + quote(port->name));
     input_views_.push_back(view_of(given->second));
   }
-  for (size_t i = 0; const aotpack_port* port = engine.output(i); ++i) {
+  for (size_t i = 0; const aotpack_port* port = engine.output(entry, i); ++i) {
     HostTensor& output = outputs_[port->name];
     output.dtype = port->dtype;
     output.shape.resize(port->rank);
-    require_ok(engine, engine.output_shape(inputs(), i, output.shape.data()));
+    require_ok(engine, engine.output_shape(entry, inputs(), i, output.shape.data()));
     output.data.resize(byte_size(output.dtype, output.shape.data(), output.shape.size()));
     output_views_.push_back(view_of(output));
   }

@@ -14,9 +14,12 @@ inline void require_ok(const Engine& engine, aotpack_status status) {
 class Request {
  public:
   // Checks the inputs and allocates the outputs.
-  Request(const Package& package, const Engine& engine, const std::string& path);
+  Request(const Package& package, const Engine& engine, size_t entry, const std::string& path);
   Request(const Request&) = delete;
   Request& operator=(const Request&) = delete;
+
+  size_t entry() const { return entry_; }
+  void run(Engine& engine) const { require_ok(engine, engine.run(entry_, inputs(), outputs())); }
 
   // Views of host memory, in the model's order.
   Engine::Tensors inputs() const { return {input_views_.data(), input_views_.size()}; }
@@ -25,6 +28,7 @@ class Request {
   const NamedTensors& named_outputs() const { return outputs_; }
 
  private:
+  const size_t entry_;
   NamedTensors inputs_, outputs_;
   std::vector<aotpack_tensor> input_views_, output_views_;
 };

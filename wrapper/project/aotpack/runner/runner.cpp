@@ -1,9 +1,8 @@
 #include "aotpack/runner/runner.h"
 
-#include <cstring>
-
 #include "aotpack/runner/arguments.h"
 #include "aotpack/runner/compare.h"
+#include "aotpack/runner/setting.h"
 #include "aotpack/runner/timing.h"
 
 namespace AOTPACK_NAMESPACE {
@@ -25,6 +24,11 @@ class Commands {
     const std::string& command = arguments_.command;
     if (command == "run") return run();
     if (command == "validate") return files_.empty() ? validate_samples() : validate_files();
+    if (package_.generate && (command == "generate" || command == "time")) {
+      (command == "time" ? package_.time_generation : package_.generate)(package_, arguments_);
+      return true;
+    }
+    if (command == "generate") refuse("the package does not generate; build it with --generate");
     if (command == "time") return time();
     if (command == "verify") return verify();
     throw UsageError(command.empty() ? "a command is needed" : "unknown command " + quote(command));
@@ -35,11 +39,11 @@ class Commands {
     if (files_.empty() || files_.size() % 2 != 0) throw UsageError("run takes pairs of files");
     load();
     for (size_t i = 0; i < files_.size(); i += 2) {
-      const Request request(package_, engine_, files_[i]);
-      require_ok(engine_, engine_.run(request.inputs(), request.outputs()));
-      write_safetensors(files_[i + 1], request.named_outputs());
+      const Request request(package_, engine_, entry_of(files_[i]), files_[i].path);
+      request.run(engine_);
+      write_safetensors(files_[i + 1].path, request.named_outputs());
     }
-    if (arguments_.json) std::printf("{%s}\n", device_json().c_str());
+    if (arguments_.json) std::printf("{%s}\n", setting().json().c_str());
     return true;
   }
 
@@ -47,8 +51,9 @@ class Commands {
     if (files_.size() % 2 != 0) throw UsageError("validate takes pairs of files");
     load();
     bool ok = true;
-    for (size_t i = 0; i < files_.size(); i += 2)
-      ok &= validate(files_[i], files_[i], files_[i + 1]);
+    for (size_t i = 0; i < files_.size(); i += 2) {
+      ok &= validate(files_[i].path, entry_of(files_[i]), files_[i].path, files_[i + 1].path);
+    }
     return ok;
   }
 
@@ -58,7 +63,8 @@ class Commands {
     load();
     bool ok = true, self_generated = false;
     for (const Sample& sample : package_.samples) {
-      ok &= validate(sample.name, in_package(sample.inputs), in_package(sample.outputs));
+      ok &= validate(sample.name, sample.entry, in_package(sample.inputs),
+                     in_package(sample.outputs));
       self_generated |= sample.self_generated;
     }
     if (self_generated) {
@@ -69,21 +75,22 @@ class Commands {
     return ok;
   }
 
-  bool validate(const std::string& name, const std::string& inputs, const std::string& outputs) {
-    const Request request(package_, engine_, inputs);
+  bool validate(const std::string& name, size_t entry, const std::string& inputs,
+                const std::string& outputs) {
+    const Request request(package_, engine_, entry, inputs);
     const NamedTensors expected = read_safetensors(outputs);
     if (expected.empty()) refuse(outputs + " has no expected outputs");
     for (const auto& want : expected) {
       if (!request.named_outputs().count(want.first))
         refuse(outputs + " has the unknown output " + quote(want.first));
     }
-    require_ok(engine_, engine_.run(request.inputs(), request.outputs()));
+    request.run(engine_);
 
     bool ok = true;
-    for (size_t i = 0; const aotpack_port* port = engine_.output(i); ++i) {
+    for (size_t i = 0; const aotpack_port* port = engine_.output(entry, i); ++i) {
       const auto want = expected.find(port->name);
       if (want == expected.end()) continue;
-      const double tolerance = package_.tolerances[i];
+      const double tolerance = package_.entries[entry].tolerances[i];
       const Difference difference =
           compare(request.named_outputs().at(port->name), want->second, tolerance);
       std::printf("%s: sample %s, output %s: %s (tolerance %g)\n", difference.ok ? "ok" : "FAILED",
@@ -98,21 +105,19 @@ class Commands {
     if (files_.size() > 1) throw UsageError("time takes one file");
     if (files_.empty()) require_samples();
     const Request request(package_, engine_,
-                          files_.empty() ? in_package(package_.samples[0].inputs) : files_[0]);
+                          files_.empty() ? package_.samples[0].entry : entry_of(files_[0]),
+                          files_.empty() ? in_package(package_.samples[0].inputs) : files_[0].path);
     const double start = time_start(arguments_.device, [&] {
       load();
-      require_ok(engine_, engine_.run(request.inputs(), request.outputs()));
+      request.run(engine_);
     });
     const Timing timing = time_runs(engine_, arguments_.device, request, arguments_.seconds);
     if (arguments_.json) {
-      std::printf(R"({%s, "start_ms": %.3f, "median_us": %.3f, "min_us": %.3f, "max_us": %.3f, )"
-                  R"("runs": %zu})"
-                  "\n",
-                  device_json().c_str(), start, timing.median, timing.min, timing.max, timing.runs);
+      std::printf("{%s, \"start_ms\": %.3f, %s}\n", setting().json().c_str(), start,
+                  timing.json().c_str());
     } else {
       std::printf("load and first run: %.1f ms\n", start);
-      std::printf("later runs: median %.1f us, from %.1f to %.1f, over %zu runs\n", timing.median,
-                  timing.min, timing.max, timing.runs);
+      std::printf("later runs: %s\n", timing.text().c_str());
     }
     return true;
   }
@@ -126,13 +131,20 @@ class Commands {
   }
 
   void load() {
-    const char* weights = package_.external_weights ? folder_.c_str() : nullptr;
-    require_ok(engine_, engine_.load(arguments_.device, weights));
-    if (arguments_.json) return;
-    std::printf("%s kernels on cuda:%d (%s)\n", engine_.architecture(), arguments_.device,
-                engine_.device_name());
-    if (strcasestr(engine_.device_name(), "simulator"))
-      std::puts("This is the simulator, not a GPU.");
+    require_ok(engine_, engine_.load(arguments_.device, weights_folder(package_, arguments_)));
+    setting().announce(arguments_);
+  }
+
+  Setting setting() const { return {engine_.device_name(), engine_.architecture()}; }
+
+  size_t entry_of(const Arguments::File& file) const {
+    if (file.entry.empty()) return 0;
+    std::string known;
+    for (size_t i = 0; const char* name = engine_.entry_name(i); ++i) {
+      if (file.entry == name) return i;
+      known += (i ? ", " : "") + quote(name);
+    }
+    refuse("unknown entry " + quote(file.entry) + "; the model has " + known);
   }
 
   void require_samples() const {
@@ -141,15 +153,10 @@ class Commands {
 
   std::string in_package(const char* path) const { return folder_ + '/' + path; }
 
-  std::string device_json() const {
-    return "\"device\": " + quote(engine_.device_name()) +
-           ", \"architecture\": " + quote(engine_.architecture());
-  }
-
   const Package& package_;
   Engine& engine_;
   const Arguments& arguments_;
-  const std::vector<std::string>& files_;
+  const std::vector<Arguments::File>& files_;
   const std::string folder_;
 };
 
@@ -158,13 +165,13 @@ class Commands {
 int run_command(const Package& package, Engine& engine, int argc, char** argv) try {
   const Arguments arguments(argc, argv);
   if (arguments.help) {
-    std::fputs(Arguments::usage(package.program).c_str(), stdout);
+    std::fputs(Arguments::usage(package.program, package.generate).c_str(), stdout);
     return kSucceeded;
   }
   return Commands(package, engine, arguments).dispatch() ? kSucceeded : kFailed;
 } catch (const UsageError& error) {
   std::fprintf(stderr, "%s: %s\n\n%s", package.program, error.what(),
-               Arguments::usage(package.program).c_str());
+               Arguments::usage(package.program, package.generate).c_str());
   return kBadUsage;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s: %s\n", package.program, error.what());

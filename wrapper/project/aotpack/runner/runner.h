@@ -5,22 +5,26 @@
 
 namespace AOTPACK_NAMESPACE {
 
-// A model with one session. Each call is one of the C interface's, and the runner uses no other.
+// A model with one session and one state. Each call is one of the C interface's, and the runner
+// uses no other.
 class Engine {
  public:
   using Tensors = Span<aotpack_tensor>;
 
   virtual const char* last_error() const = 0;
-  virtual const aotpack_port* input(size_t index) const = 0;
-  virtual const aotpack_port* output(size_t index) const = 0;
-  virtual aotpack_status output_shape(Tensors inputs, size_t output, int64_t* shape) const = 0;
+  virtual const char* entry_name(size_t entry) const = 0;
+  virtual const aotpack_port* input(size_t entry, size_t index) const = 0;
+  virtual const aotpack_port* output(size_t entry, size_t index) const = 0;
+  virtual aotpack_status output_shape(size_t entry, Tensors inputs, size_t output,
+                                      int64_t* shape) const = 0;
   virtual aotpack_status verify_package(const char* package) const = 0;
 
   virtual aotpack_status load(int device, const char* package) = 0;
   virtual const char* device_name() const = 0;
   virtual const char* architecture() const = 0;
-  virtual aotpack_status run(Tensors inputs, Tensors outputs) = 0;
-  virtual aotpack_status enqueue(Tensors inputs, Tensors outputs, CUstream stream) = 0;
+  virtual aotpack_status run(size_t entry, Tensors inputs, Tensors outputs) = 0;
+  virtual aotpack_status enqueue(size_t entry, Tensors inputs, Tensors outputs,
+                                 CUstream stream) = 0;
   virtual aotpack_status status() = 0;
 
  protected:
@@ -37,18 +41,33 @@ struct FixedInput {
 // Two safetensors files, by their paths in the package.
 struct Sample {
   const char* name;
+  size_t entry;
   const char* inputs;
   const char* outputs;
   bool self_generated;  // the outputs are aotpack's own, and not the source model's
 };
 
+struct EntryNotes {
+  Span<double> tolerances;  // for each output
+  Span<FixedInput> fixed_inputs;
+};
+
+struct Arguments;
+
+// What the C interface does not tell.
 struct Package {
   const char* program;
   bool external_weights;
-  Span<double> tolerances;  // for each output
-  Span<FixedInput> fixed_inputs;
+  Span<EntryNotes> entries;
   Span<Sample> samples;
+  // Null unless the package generates.
+  void (*generate)(const Package& package, const Arguments& arguments);
+  void (*time_generation)(const Package& package, const Arguments& arguments);
 };
+
+// Those two commands, which the source of a generating package defines.
+void generate(const Package& package, const Arguments& arguments);
+void time_generation(const Package& package, const Arguments& arguments);
 
 // Carries out a command line, and returns the exit status.
 int run_command(const Package& package, Engine& engine, int argc, char** argv);

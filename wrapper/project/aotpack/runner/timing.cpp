@@ -1,7 +1,6 @@
 #include "aotpack/runner/timing.h"
 
 #include <algorithm>
-#include <chrono>
 
 #include "aotpack/device.h"
 
@@ -16,6 +15,7 @@ class Stopwatch {
  public:
   Stopwatch(Engine& engine, int ordinal, const Request& request)
       : engine_(engine),
+        entry_(request.entry()),
         device_(ordinal, nullptr),
         scope_(device_.context()),
         stream_(make_stream(device_, CU_STREAM_NON_BLOCKING)),
@@ -29,7 +29,7 @@ class Stopwatch {
   double time(size_t runs) {
     check(driver().cuEventRecord(start_.get(), stream_.get()), "start the clock");
     for (size_t i = 0; i < runs; ++i) {
-      require_ok(engine_, engine_.enqueue({inputs_.data(), inputs_.size()},
+      require_ok(engine_, engine_.enqueue(entry_, {inputs_.data(), inputs_.size()},
                                           {outputs_.data(), outputs_.size()}, stream_.get()));
     }
     check(driver().cuEventRecord(end_.get(), stream_.get()), "stop the clock");
@@ -54,6 +54,7 @@ class Stopwatch {
   }
 
   Engine& engine_;
+  const size_t entry_;
   const Device device_;
   const ContextScope scope_;
   const Stream stream_;
@@ -62,23 +63,13 @@ class Stopwatch {
   std::vector<aotpack_tensor> inputs_, outputs_;
 };
 
-// Calls body once, and then again until the time has passed.
-template <typename Body>
-void repeat_for(double seconds, const Body& body) {
-  const auto start = std::chrono::steady_clock::now();
-  do {
-    body();
-  } while (std::chrono::steady_clock::now() - start < std::chrono::duration<double>(seconds));
-}
-
 }  // namespace
 
 double time_start(int device, const std::function<void()>& start) {
   const Device with_context(device, nullptr);
-  const auto before = std::chrono::steady_clock::now();
+  const WallClock clock;
   start();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - before)
-      .count();
+  return clock.microseconds() / 1000;
 }
 
 Timing time_runs(Engine& engine, int device, const Request& request, double seconds) {
@@ -90,8 +81,21 @@ Timing time_runs(Engine& engine, int device, const Request& request, double seco
   });
   std::vector<double> means;
   repeat_for(seconds, [&] { means.push_back(stopwatch.time(batch)); });
-  std::sort(means.begin(), means.end());
-  return {means[means.size() / 2], means.front(), means.back(), batch * means.size()};
+  return summarise(means, batch * means.size());
+}
+
+std::string Timing::text() const {
+  return format("median %.1f us, from %.1f to %.1f, over %zu runs", median, min, max, runs);
+}
+
+std::string Timing::json() const {
+  return format(R"("median_us": %.3f, "min_us": %.3f, "max_us": %.3f, "runs": %zu)", median, min,
+                max, runs);
+}
+
+Timing summarise(std::vector<double> times, size_t runs) {
+  std::sort(times.begin(), times.end());
+  return {times[times.size() / 2], times.front(), times.back(), runs};
 }
 
 }  // namespace AOTPACK_NAMESPACE

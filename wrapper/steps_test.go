@@ -1,0 +1,145 @@
+package wrapper_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/aotpack/aotpack/aot/plantest"
+	"github.com/aotpack/aotpack/aot/tensor"
+	"github.com/aotpack/aotpack/wrapper/wrappertest"
+)
+
+// A run of "steer" that starts from this hash faults before its first predicate.
+const faultingHash = 0
+
+// flow returns a model whose state is a hash of all its launches. The entry "steer" has every kind
+// of loop and branch. The entry "plain" has two variants, branches, a launch that odd sizes skip,
+// and a workspace that grows with the size.
+func flow(t *testing.T) *plantest.Plan {
+	p := plantest.New("flow")
+	p.Kernel("mix", readFile(t, "testdata/mix.cu"))
+	p.Kernel("fault_on", readFile(t, "testdata/fault_on.cu"))
+	wrappertest.AddKernels(t, p, "fill")
+	var n plantest.Expr
+	var hash, flag, result plantest.Buffer
+	entry := func(name string) {
+		p.NewEntry(name)
+		n = p.Dim("n", 0, 4, 256)
+		p.Input("x", tensor.Uint8, n)
+		hash, result, flag = p.State("hash", tensor.Int64), p.Output("result", tensor.Int64), p.Scratch("flag", tensor.Bool)
+	}
+	mix := func(values ...any) func() {
+		return func() {
+			for _, value := range values {
+				p.Launch(plantest.Launch{Kernel: "mix", Programmatic: true, Args: []any{hash, value, flag, result}})
+			}
+		}
+	}
+
+	entry("steer")
+	p.Launch(plantest.Launch{Kernel: "fault_on", Args: []any{hash, int64(1), int64(faultingHash), plantest.Status{}, p.Fault("start", "Test", "no start")}})
+	mix(plantest.Int32(n))()
+	p.Loop(n.Min(3).Sub(1), func() {
+		p.Loop(2, mix(plantest.Trip(0), plantest.Trip(1)))
+		p.If(flag, mix(int32(10)), mix(int32(11), int32(12)))
+	})
+	p.While(flag, n, func() {
+		p.Loop(2, mix(plantest.Trip(1)))
+		p.If(flag, mix(int32(20)), nil)
+	})
+	mix(int32(30))()
+
+	entry("plain")
+	left, right := p.Scratch("left", tensor.Int32, n), p.Scratch("right", tensor.Int32, n)
+	fill := func(buffer plantest.Buffer, blocks plantest.Expr) func() {
+		return func() { p.Launch(plantest.Launch{Kernel: "fill", Grid: []any{blocks}, Args: []any{buffer, int32(1)}}) }
+	}
+	for variant := range int32(2) {
+		mix(plantest.Int32(n))()
+		p.Parallel(fill(left, n), fill(right, n.Add(1).Sub(n.CeilDiv(2).Mul(2)).Min(n)))
+		if mix(variant)(); variant == 0 {
+			p.Unless(n.Sub(20))
+		}
+	}
+	return p
+}
+
+// A flowRun is a run of an entry on n elements, with its output in one of several places.
+type flowRun struct {
+	entry    string
+	n, place int
+}
+
+// flowResults returns what the runs give on one state. A fault gives -1, and resets the state.
+func flowResults(runs []flowRun) (results []int64) {
+	var hash int
+	mix := func(values ...int) {
+		for _, value := range values {
+			hash = (hash*31 + value + 1) % 1000003
+		}
+	}
+	flag := func() bool { return hash%4 != 0 }
+	for _, r := range runs {
+		switch {
+		case r.entry == "plain" && r.n >= 20:
+			mix(r.n, 0)
+		case r.entry == "plain":
+			mix(r.n, 1)
+		case hash == faultingHash:
+			results = append(results, -1)
+			continue
+		default:
+			mix(r.n)
+			for trip := range min(r.n, 3) - 1 {
+				if mix(trip, 0, trip, 1); flag() {
+					mix(10)
+				} else {
+					mix(11, 12)
+				}
+			}
+			for trip := 0; trip < r.n && flag(); trip++ {
+				if mix(0, 1); flag() {
+					mix(20)
+				}
+			}
+			mix(30)
+		}
+		results = append(results, int64(hash))
+	}
+	return results
+}
+
+// flowRuns returns many more different runs than a cache holds, of which some come often. The sizes
+// rise, and for a while there is only one entry.
+func flowRuns() []flowRun {
+	random, runs := rand.New(rand.NewPCG(1, 6)), []flowRun{{"steer", 2, 0}}
+	for i := range 900 {
+		r := flowRun{"plain", random.IntN(8 + i/150*12), random.IntN(16)}
+		if random.IntN(4) == 0 && i/100 != 5 {
+			r.entry, r.n = "steer", r.n%6
+		}
+		if random.IntN(3) == 0 {
+			r = runs[max(0, len(runs)-1-random.IntN(40))]
+		}
+		runs = append(runs, r)
+	}
+	return runs
+}
+
+func TestLoopsBranchesAndTheGraphCache(t *testing.T) {
+	slow(t)
+	b, runs := simulated(t, flow(t), "sm_90"), flowRuns()
+	program := filepath.Join(build(t, "testdata/replay", addressSanitizer, "-DPACKAGE="+b.dir), "replay")
+	t.Run("cannot be captured", func(t *testing.T) { b.run(t, program) })
+
+	var args []string
+	for _, r := range runs {
+		args = append(args, r.entry, fmt.Sprint(r.n), fmt.Sprint(r.place))
+	}
+	if got, want := fmt.Sprint(strings.Fields(b.run(t, program, args...))), fmt.Sprint(flowResults(runs)); got != want {
+		t.Errorf("C++ gives\n%s\nand not\n%s", got, want)
+	}
+}
