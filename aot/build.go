@@ -15,6 +15,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/passes"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/internal/refit"
+	"github.com/aotpack/aotpack/aot/internal/state"
 	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/embed"
 )
@@ -44,7 +45,7 @@ func Build(ctx context.Context, o Options) error {
 		return err
 	}
 	defer users.Close()
-	source, err := importModel(o, outline, users.Operators())
+	source, generation, err := importModel(o, outline, users.Operators())
 	if err != nil {
 		return err
 	}
@@ -69,6 +70,7 @@ func Build(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
+	addGeneration(m, generation)
 	if err := dump.finish(m); err != nil {
 		return err
 	}
@@ -118,16 +120,28 @@ func (o Options) policy() (policy.Policy, error) {
 	return p, nil
 }
 
-func importModel(o Options, outline onnx.Outline, custom map[string]onnx.Custom) (*graph.Graph, error) {
+// importModel returns the model's entries, and how they generate if they do.
+func importModel(o Options, outline onnx.Outline, custom map[string]onnx.Custom) (*graph.Graph, *plan.Generation, error) {
 	consts, err := readConsts(o)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	dims := map[string]onnx.Dim{}
+	options := onnx.Options{Dims: map[string]onnx.Dim{}, Consts: consts, Outline: outline, Custom: custom}
+	if o.Generate {
+		return importDecoder(o, options)
+	}
 	for name, dim := range o.Dims {
-		dims[name] = onnx.Dim(dim)
+		options.Dims[name] = onnx.Dim(dim)
 	}
-	return importModelOrProgram(o, onnx.Options{Dims: dims, Consts: consts, Outline: outline, Custom: custom})
+	g, err := importModelOrProgram(o, options)
+	if err != nil || len(o.State) == 0 {
+		return g, nil, err
+	}
+	if err := state.Declare(g, o.State); err != nil {
+		g.Release()
+		return nil, nil, fmt.Errorf("%s: %w", o.Model, err)
+	}
+	return g, nil, nil
 }
 
 func openCompiler(ctx context.Context, o Options) (*nvrtc.Compiler, []embed.Arch, error) {

@@ -99,3 +99,10 @@ func decodeDim(value any) (Dim, error) {
 	err := dim.UnmarshalText([]byte(strings.Join(sizes, ":")))
 	return dim, err
 }
+
+func decodeCount(value any) (int64, error) {
+	if count, ok := value.(int64); ok && count > 0 {
+		return count, nil
+	}
+	return 0, fmt.Errorf("%v is not a whole number above 0", value)
+}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/dataset"
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/lists"
 	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
@@ -18,6 +19,7 @@ import (
 // A sample is a run that a package stores, so that it can be validated wherever it goes.
 type sample struct {
 	name            string
+	entry           int
 	inputs, outputs map[string]*tensor.Tensor
 	// selfGenerated means that the outputs are the evaluator's and not the user's.
 	selfGenerated bool
@@ -35,20 +37,20 @@ func readConsts(o Options) (map[string]*tensor.Tensor, error) {
 	return consts, nil
 }
 
-// collectSamples returns the user's samples, or else a generated one. The evaluator gives whatever
+// collectSamples returns the user's samples, or else generated ones. The evaluator gives whatever
 // outputs the user did not.
 func collectSamples(ctx context.Context, o Options, m *plan.Manifest, g *graph.Graph) ([]sample, error) {
 	if o.NoSamples {
 		return nil, nil
 	}
 	if len(o.Samples) == 0 {
-		s, err := generateSample(ctx, m, g)
+		samples, err := generateSamples(ctx, m, g)
 		if err != nil {
 			// Random inputs can break a rule that only the model knows, such as one that it asserts.
 			o.noticef("No sample is stored, since none could be generated: %v\nGive one with --sample.", err)
 			return nil, ctx.Err()
 		}
-		return []sample{s}, nil
+		return samples, nil
 	}
 	samples, err := readSamples(o, m)
 	if err != nil {
@@ -57,26 +59,65 @@ func collectSamples(ctx context.Context, o Options, m *plan.Manifest, g *graph.G
 	return samples, completeSamples(ctx, m, g, samples)
 }
 
-func generateSample(ctx context.Context, m *plan.Manifest, g *graph.Graph) (sample, error) {
+func generateSamples(ctx context.Context, m *plan.Manifest, g *graph.Graph) ([]sample, error) {
 	dims, found := dataset.SmallDims(m.Main())
 	if !found {
-		return sample{}, errors.New("no sizes were found that meet all of the model's conditions")
+		return nil, errors.New("no sizes were found that meet all of the model's conditions")
 	}
-	if err := checkSampleCost(g, dims); err != nil {
-		return sample{}, err
+	if err := checkSampleCost(g.Entry(0), dims); err != nil {
+		return nil, err
 	}
-	samples := []sample{{name: "generated", inputs: m.Main().RandomInputs(dims, dataset.Seed)}}
-	err := completeSamples(ctx, m, g, samples)
-	return samples[0], err
+	var err error
+	for _, samples := range sampleRuns(m, dims) {
+		if err = completeSamples(ctx, m, g, samples); err == nil {
+			return samples, nil
+		}
+	}
+	return nil, err
 }
 
-func completeSamples(ctx context.Context, m *plan.Manifest, g *graph.Graph, samples []sample) (err error) {
-	for i := range samples {
-		if s := &samples[i]; s.outputs == nil {
-			s.selfGenerated = true
-			if s.outputs, err = evaluate(ctx, m, g, s.inputs); err != nil {
-				return fmt.Errorf("sample %q: %w", s.name, err)
+// sampleRuns returns lists of runs, the most telling first. A second run shows whether the state was kept,
+// but an input's shape may have to agree with how far that has grown.
+func sampleRuns(m *plan.Manifest, dims []int64) [][]sample {
+	run := func(name string, entry uint32, dims []int64, step uint64) sample {
+		return sample{name: name, entry: int(entry), inputs: m.Entries[entry].RandomInputs(dims, dataset.Seed+step)}
+	}
+	least := func(entry uint32) []int64 { return lists.Each(m.Entries[entry].Dims, (*plan.Dim).GetMin) }
+	switch g := m.Generation; {
+	case g != nil:
+		runs := []sample{run("prompt", g.Prefill, dims, 0), run("more", g.Prefill, dims, 1), run("token", g.Decode, least(g.Decode), 2)}
+		for _, prefill := range runs[:2] {
+			for name, value := range map[string]float64{"temperature": 0, "top_k": 0, "top_p": 1, "repetition_penalty": 1} {
+				prefill.inputs[name].SetFloat(0, value)
 			}
+		}
+		if tokens := int64(runs[0].inputs["ids"].Len()); 2*tokens >= g.Context {
+			return [][]sample{runs[:1]}
+		}
+		return [][]sample{runs}
+	case len(m.Main().States) > 0:
+		return [][]sample{{run("generated", 0, dims, 0), run("again", 0, dims, 1)}, {run("generated", 0, dims, 0)}, {run("generated", 0, least(0), 0)}}
+	}
+	return [][]sample{{run("generated", 0, dims, 0)}}
+}
+
+// completeSamples gives the evaluator's outputs to the samples that have none. They run in order on one state.
+func completeSamples(ctx context.Context, m *plan.Manifest, g *graph.Graph, samples []sample) error {
+	r := replay{manifest: m, graph: g}
+	for i := range samples {
+		s, lacksOutputs := &samples[i], func(s sample) bool { return s.outputs == nil }
+		if !lacksOutputs(*s) && (len(m.Main().States) == 0 || !slices.ContainsFunc(samples[i:], lacksOutputs)) {
+			continue
+		}
+		outputs, err := r.run(ctx, s.entry, s.inputs)
+		if err != nil {
+			return fmt.Errorf("sample %q: %w", s.name, err)
+		}
+		if m.Generation != nil {
+			delete(outputs, "next") // Rounding may decide between two tokens.
+		}
+		if lacksOutputs(*s) {
+			s.outputs, s.selfGenerated = outputs, true
 		}
 	}
 	return nil

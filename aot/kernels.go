@@ -3,6 +3,7 @@ package aot
 import (
 	"context"
 	"fmt"
+	"io"
 	"path/filepath"
 	"strings"
 
@@ -70,7 +71,8 @@ func importReference(o Options, users *userkernel.Set) *graph.Graph {
 	if len(users.Sites) == 0 || o.NoSamples {
 		return nil
 	}
-	g, err := importModel(o, nil, nil)
+	o.Log = io.Discard // The first import has given its notices.
+	g, _, err := importModel(o, nil, nil)
 	if err != nil {
 		return nil
 	}

@@ -53,7 +53,7 @@ func DescribeKernel(ctx context.Context, o Options, q KernelQuery) (string, erro
 		return "", err
 	}
 	defer users.Close()
-	g, err := importModel(o, nil, users.Operators())
+	g, _, err := importModel(o, nil, users.Operators())
 	if err != nil {
 		return "", err
 	}

@@ -44,7 +44,7 @@ func (p *kernelProject) must(err error) {
 func (p *kernelProject) build() *plan.Manifest {
 	p.Helper()
 	p.log.Reset()
-	p.must(Build(p.Context(), p.Options))
+	p.must(Build(p.T.Context(), p.Options))
 	m, err := plan.Decode(p.read(filepath.Join(p.Output, plan.ManifestName)))
 	p.must(err)
 	return m
@@ -65,7 +65,7 @@ func (p *kernelProject) load() *runtime.Model {
 	pkg, err := runtime.Open(p.Output)
 	p.must(err)
 	plantest.CloseAtEnd(p.T, pkg)
-	model, err := pkg.Load(p.Context(), p.device)
+	model, err := pkg.Load(p.T.Context(), p.device)
 	p.must(err)
 	plantest.CloseAtEnd(p.T, model)
 	return model
@@ -82,7 +82,7 @@ func (p *kernelProject) expect(inputs, want map[string][]float32) {
 		p.must(err)
 	}
 	for run := range 2 {
-		outputs, err := session.Run(p.Context(), tensors)
+		outputs, err := session.Run(p.T.Context(), tensors)
 		p.must(err)
 		for name := range want {
 			if got, _ := tensor.Values[float32](outputs[name]); !slices.Equal(got, want[name]) {

@@ -37,6 +37,15 @@ type Options struct {
 	KeepFP32 []string
 	// Consts fixes inputs at build time. It maps an input's name to the file that holds its value.
 	Consts map[string]string
+	// State maps an input to the output that it becomes for the next run. Both then stay on the
+	// device, in a state that starts as zeros.
+	State map[string]string
+	// Generate makes a package that generates tokens from a language model's decoder, beside which
+	// the exporter's config.json lies. Dims may then give "batch" and "tokens".
+	Generate bool
+	// Context is the most tokens that a generated sequence may have, with its prompt. The default is
+	// what the model was made for, but at most 4096.
+	Context int64
 	// Samples are the paths of data sets, or of folders of data sets, to store in the package.
 	// Without any, one is generated.
 	Samples []string
@@ -135,6 +144,12 @@ func (o Options) resolved() (Options, error) {
 	o.Weights = strings.ToLower(cmp.Or(o.Weights, embeddedWeights))
 	if o.Weights != embeddedWeights && o.Weights != externalWeights {
 		return o, fmt.Errorf("weights are %q; they must be %s or %s", o.Weights, embeddedWeights, externalWeights)
+	}
+	switch {
+	case o.Generate && len(o.State) > 0:
+		return o, errors.New("--generate finds the model's state by itself; leave --state out")
+	case o.Context != 0 && !o.Generate:
+		return o, errors.New("--context needs --generate")
 	}
 	if o.NoSamples {
 		o.Samples = nil

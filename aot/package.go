@@ -159,6 +159,7 @@ func (w *packageWriter) writeSample(s sample) error {
 		InputsPath:    path.Join("samples", name, "inputs.safetensors"),
 		OutputsPath:   path.Join("samples", name, "outputs.safetensors"),
 		SelfGenerated: s.selfGenerated,
+		Entry:         uint32(s.entry),
 	}
 	w.manifest.Samples = append(w.manifest.Samples, stored)
 	if err := w.writeTensors(stored.InputsPath, s.inputs); err != nil {

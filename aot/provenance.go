@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aotpack/aotpack/aot/internal/generate"
 	"github.com/aotpack/aotpack/aot/internal/nvrtc"
 	"github.com/aotpack/aotpack/aot/internal/onnx"
 	"github.com/aotpack/aotpack/aot/internal/userkernel"
@@ -21,11 +22,12 @@ import (
 
 // The roles of a package's ingredients.
 const (
-	externalDataRole = "external data"
-	constRole        = "const"
-	kernelsRole      = "kernels"
-	kernelSourceRole = "kernel source"
-	tuningRole       = "tuning"
+	externalDataRole  = "external data"
+	constRole         = "const"
+	configurationRole = "configuration"
+	kernelsRole       = "kernels"
+	kernelSourceRole  = "kernel source"
+	tuningRole        = "tuning"
 )
 
 const noSamplesWord = "--no-samples"
@@ -42,6 +44,13 @@ func provenance(o Options, compiler *nvrtc.Compiler, users *userkernel.Set) (*pl
 	p.setModel(o)
 	for input, path := range o.Consts {
 		p.add(constRole, input, path)
+	}
+	if o.Generate {
+		settings, err := generate.ReadSettings(o.Model)
+		p.err = cmp.Or(p.err, err)
+		for _, path := range settings.Files {
+			p.add(configurationRole, filepath.Base(path), path)
+		}
 	}
 	if o.Kernels != "" {
 		p.add(kernelsRole, filepath.Base(o.Kernels), o.Kernels)
@@ -83,6 +92,15 @@ func (o Options) words() []string {
 	}
 	addSet("--keep-fp32", o.KeepFP32)
 	addSet("--disable", strings.Fields(strings.ReplaceAll(strings.Join(o.Disable, ","), ",", " ")))
+	for _, input := range slices.Sorted(maps.Keys(o.State)) {
+		words = append(words, "--state="+input+"="+o.State[input])
+	}
+	if o.Generate {
+		words = append(words, "--generate")
+	}
+	if o.Context != 0 {
+		words = append(words, fmt.Sprint("--context=", o.Context))
+	}
 	if o.FastMath {
 		words = append(words, "--fast-math")
 	}

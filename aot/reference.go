@@ -5,12 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/aotpack/aotpack/aot/dataset"
-	"github.com/aotpack/aotpack/aot/internal/eval"
-	"github.com/aotpack/aotpack/aot/internal/graph"
-	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
@@ -49,15 +45,4 @@ func copied(tensors map[string]*tensor.Tensor) map[string]*tensor.Tensor {
 		copies[name] = &tensor.Tensor{DType: t.DType, Shape: t.Shape, Data: append([]byte{}, t.Data...)}
 	}
 	return copies
-}
-
-func evaluate(ctx context.Context, m *plan.Manifest, g *graph.Graph, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
-	sizes, err := m.Main().Bind(inputs)
-	if err != nil {
-		return nil, err
-	}
-	if slices.ContainsFunc(g.Nodes(), graph.Is[graph.Call]) {
-		return nil, ErrNoReference
-	}
-	return eval.Run(ctx, g, g.Bind(sizes), inputs)
 }

@@ -109,8 +109,8 @@ func (p *storedPackage) refitSamples(ctx context.Context, o Options, g *graph.Gr
 	}
 	var samples []sample
 	wereUsers := false
-	for _, s := range stored {
-		samples = append(samples, sample{name: s.Name, inputs: s.Inputs})
+	for i, s := range stored {
+		samples = append(samples, sample{name: s.Name, entry: int(p.manifest.Samples[i].Entry), inputs: s.Inputs})
 		wereUsers = wereUsers || !s.SelfGenerated
 	}
 	if err := completeSamples(ctx, p.manifest, g, samples); err != nil {

@@ -25,9 +25,13 @@ func applyFlags(c *cli.Context, config *aot.Config) error {
 	})
 	override(c, c.StringSlice, map[string]*[]string{"arch": &o.Archs, "keep-fp32": &o.KeepFP32, "disable": &o.Disable})
 	override(c, c.Bool, map[string]*bool{
-		"fast-math": &o.FastMath, "offline": &o.Offline, "tune": &o.Tune,
+		"fast-math": &o.FastMath, "offline": &o.Offline, "tune": &o.Tune, "generate": &o.Generate,
 		"validate": &config.Validate, "explain": &config.Explain,
 	})
+	override(c, c.Int64, map[string]*int64{"context": &o.Context})
+	if c.IsSet("context") && o.Context < 1 {
+		return usagef("--context must be at least 1")
+	}
 
 	if err := applySampleFlags(c, o); err != nil {
 		return err
@@ -48,10 +52,11 @@ func applyFlags(c *cli.Context, config *aot.Config) error {
 		}
 	}
 
-	dims, consts := map[string]aot.Dim{}, map[string]string{}
+	dims, consts, state := map[string]aot.Dim{}, map[string]string{}, map[string]string{}
 	maps.Copy(dims, o.Dims)
 	maps.Copy(consts, o.Consts)
-	o.Dims, o.Consts = dims, consts
+	maps.Copy(state, o.State)
+	o.Dims, o.Consts, o.State = dims, consts, state
 	for _, value := range c.StringSlice("dim") {
 		name, sizes, err := dimFlag(value)
 		if err != nil {
@@ -69,6 +74,13 @@ func applyFlags(c *cli.Context, config *aot.Config) error {
 			return usagef("--const %s: want INPUT=FILE", value)
 		}
 		consts[input] = file
+	}
+	for _, value := range c.StringSlice("state") {
+		input, output, _ := strings.Cut(value, "=")
+		if input == "" || output == "" {
+			return usagef("--state %s: want IN=OUT", value)
+		}
+		state[input] = output
 	}
 	return nil
 }

@@ -18,7 +18,8 @@ func (e *entry) addPorts(g *graph.Graph) {
 	inputs, states := graph.SplitState(g.Inputs)
 	outputs, _ := graph.SplitState(g.Outputs)
 	for _, state := range states {
-		e.States = append(e.States, port(state))
+		p := port(state)
+		p.Dtype, e.States = uint32(state.Node.Storage), append(e.States, p)
 	}
 	for _, input := range inputs {
 		p := port(input)

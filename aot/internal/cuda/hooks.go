@@ -61,6 +61,7 @@ func (p *printer) returnValue(v *loop.Value) {
 }
 
 func (p *printer) returnIndices(h *kernel.IndexHook) {
+	p.scalarScope().run(nil, h.Loaded, nil)
 	var args []any
 	for _, x := range h.Indices {
 		args = append(args, p.index(x))

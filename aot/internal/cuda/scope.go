@@ -158,7 +158,9 @@ func (s *scope) define(v *loop.Value) {
 		prefix, text = "x", widen(s.scalarLoad(v), v.Buffer.DType, v.DType)
 	case loop.Checked:
 		prefix, cType = "at", s.indexType
-		text = fmt.Sprintf("checked<%s>(%s, %s, %s, %s)", cType, s.name(v.Operands()[0]), s.index(v.Index), s.isReal(v), s.fault(v.Fault))
+		if text = s.name(v.Operands()[0]); v.Fault != nil {
+			text = fmt.Sprintf("checked<%s>(%s, %s, %s, %s)", cType, text, s.index(v.Index), s.isReal(v), s.fault(v.Fault))
+		}
 	case loop.Divisor:
 		text = fmt.Sprintf("checked_divisor(%s, %s, %s)", s.name(v.Operands()[0]), s.isReal(v), s.fault(v.Fault))
 	case loop.Apply:

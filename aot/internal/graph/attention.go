@@ -16,6 +16,7 @@ type Attention struct {
 	// regroup the batch axes.
 	Product, Scores *Node
 	ZeroMasked      bool // the softmax gives 0 in place of NaN
+	HasLength       bool // a length on the device masks the scores
 }
 
 func (Attention) primitive() {}

@@ -168,7 +168,7 @@ func (g *Graph) Bind(sizes []int64) sym.Env {
 func (g *Graph) Clone() *Graph {
 	clone := *g
 	clone.Inputs, clone.Outputs, clone.Effects = slices.Clone(g.Inputs), slices.Clone(g.Outputs), slices.Clone(g.Effects)
-	clone.Guards, clone.Slots = slices.Clone(g.Guards), slices.Clone(g.Slots)
+	clone.Dims, clone.Guards, clone.Slots = slices.Clone(g.Dims), slices.Clone(g.Guards), slices.Clone(g.Slots)
 	clone.Rewrite(func(*Builder, *Node, []*Node) *Node { return nil })
 	return &clone
 }

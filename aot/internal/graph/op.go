@@ -61,7 +61,7 @@ type (
 	// Of several replacements of one element, the last in row-major order wins.
 	Scatter struct {
 		Fn       Fn
-		Distinct bool // it is proved that no element is reached twice
+		Distinct bool // it is proved that no element is given two different values
 	}
 
 	// Sort gives the int64 positions of the smallest (or largest) elements along Axis, in order,

@@ -26,7 +26,7 @@ var primitives = []primitive{
 	define("sample", func(*graph.Sample) fields { return nil }),
 	define("matmul", func(*graph.MatMul) fields { return nil }),
 	define("attention", func(op *graph.Attention) fields {
-		return fields{"product": &op.Product, "scores": &op.Scores, "zero_masked": &op.ZeroMasked}
+		return fields{"product": &op.Product, "scores": &op.Scores, "zero_masked": &op.ZeroMasked, "has_length": &op.HasLength}
 	}),
 	define("conv", func(op *graph.Conv) fields {
 		return fields{

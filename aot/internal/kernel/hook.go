@@ -30,6 +30,7 @@ type (
 		Params  []string
 		Format  string
 		Indices []sym.Expr
+		Loaded  []*loop.Value // the coordinates that Indices mention
 	}
 
 	// An AddressHook returns the address of a vector or, if Mask may fail, Source(address, present).
@@ -88,9 +89,13 @@ func (*Epilogue) hook()      {}
 
 func (NamedHook) addIndices(*indices)          {}
 func (h *ValueHook) addIndices(x *indices)     { x.addValues([]*loop.Value{h.Value}, nil) }
-func (h *IndexHook) addIndices(x *indices)     { x.add(h.Indices...) }
 func (h *BoxHook) addIndices(x *indices)       { x.addCoordinates(h.Map) }
 func (h *TransformHook) addIndices(x *indices) { x.addValues([]*loop.Value{h.Value}, nil) }
+
+func (h *IndexHook) addIndices(x *indices) {
+	x.add(h.Indices...)
+	x.addValues(h.Loaded, nil)
+}
 
 func (h *AddressHook) addIndices(x *indices) {
 	x.add(h.Start)

@@ -57,7 +57,7 @@ func (p *Program) checkNest(n *Nest, written map[*Buffer]bool) error {
 		return errors.New("it has no effect")
 	}
 	for _, buffer := range n.Reads() {
-		if !buffer.isGiven() && !written[buffer] {
+		if isOld := buffer.Space == plan.Buffer_STATE && buffer.Replaces == nil; !isOld && !buffer.isGiven() && !written[buffer] {
 			return fmt.Errorf("it reads %q before that is written", buffer.Name)
 		}
 	}

@@ -17,7 +17,9 @@ type Buffer struct {
 	DType tensor.DType
 	Size  sym.Expr // in elements
 	Space plan.Buffer_Space
-	Index int // which input, output or weight
+	Index int // which input, output, state or weight
+	// Replaces is the state whose new value this is, until package buffers has placed it.
+	Replaces *Buffer
 	// Holds is the tensor that nests store here, if they do.
 	Holds Content
 }

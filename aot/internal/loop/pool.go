@@ -118,6 +118,16 @@ func (p *Pool) Coordinate(v *Value, limit sym.Expr, mask Mask, fault *Fault) (co
 	return check.Var, check
 }
 
+// Bounded returns the int64 v, clamped to [0, most], as a variable that indices can be made of.
+func (p *Pool) Bounded(v *Value, most sym.Expr) *Value {
+	if e, ok := v.asIndex(); ok {
+		return p.Index(sym.Min(sym.Max(e, sym.Expr{}), most))
+	}
+	clamped := p.Apply(graph.Min, v.DType, p.Apply(graph.Max, v.DType, v, p.Index(sym.Expr{})), p.Index(most))
+	variable, _ := p.Coordinate(clamped, most.Offset(1), Mask{}, nil)
+	return p.Index(variable)
+}
+
 // Divisor returns the integer v, checked at run time unless it is proved not to be 0.
 func (p *Pool) Divisor(v *Value, mask Mask, fault *Fault) *Value {
 	if lo, hi := v.bounds(); lo > 0 || hi < 0 || mask.Never() {
@@ -128,7 +138,7 @@ func (p *Pool) Divisor(v *Value, mask Mask, fault *Fault) *Value {
 
 // Apply returns fn of operands.
 func (p *Pool) Apply(fn graph.Fn, dtype tensor.DType, operands ...*Value) *Value {
-	if v := p.fold(fn, operands); v != nil {
+	if v := p.fold(fn, dtype, operands); v != nil {
 		return v
 	}
 	r := recipe{Op: Apply, DType: dtype, Fn: fn}
@@ -142,7 +152,7 @@ func (p *Pool) Term(x, y *Value, counts Mask) *Value {
 }
 
 // fold keeps what is known about positions in the form of expressions, where it can be proved with.
-func (p *Pool) fold(fn graph.Fn, operands []*Value) *Value {
+func (p *Pool) fold(fn graph.Fn, dtype tensor.DType, operands []*Value) *Value {
 	x, y := operands[0], operands[len(operands)-1]
 	switch {
 	case fn == graph.Select && x.Op == Const:
@@ -151,6 +161,8 @@ func (p *Pool) fold(fn graph.Fn, operands []*Value) *Value {
 		return p.Holds(Mask{}.And(x.Mask.slack.Scale(-1).Offset(-1)))
 	case fn == graph.Not && x.Op == Const && x.DType == tensor.Bool:
 		return p.Const(graph.Int(tensor.Bool, 1-x.Const.Int()))
+	case fn == graph.Cast && dtype == tensor.Bool && x.Is(graph.Cast) && x.Args[0].Op == Holds:
+		return x.Args[0]
 	case fn == graph.Select && x.Is(graph.Not):
 		return p.Apply(fn, y.DType, x.Args[0], y, operands[1])
 	case fn == graph.And && x.Op == Holds && y.Op == Holds:

@@ -18,7 +18,7 @@ const (
 	Holds             // whether Mask holds
 	Load              // Buffer[Index] where Mask holds, and 0 elsewhere
 	Apply             // Fn of Operands
-	Checked           // Operands[0] as a coordinate below Index; raises Fault where Mask holds and it is none
+	Checked           // Operands[0] as a coordinate below Index; raises Fault, if any, where Mask holds and it is none
 	Divisor           // Operands[0]; raises Fault where Mask holds and it is 0
 	Reduce            // Fn over Operands[0] for every value of the variables in Index
 	Result            // what the nest's template produced at position Index

@@ -41,12 +41,18 @@ func chooseHeads(g *graph.Graph, t target.Lowering, p policy.Policy) heads {
 	return chosen
 }
 
-// unmetNeed says why there is no kernel for the attention n, and is empty if there is one.
+// unmetNeed says why there is no kernel for the attention n, and is empty if there is one. With a length
+// on the device, it is worth a kernel without tensor cores to read only so many keys.
 func unmetNeed(n *graph.Node, op graph.Attention, inside []*graph.Node, t target.Lowering) string {
-	switch {
+	fit := func(bytes int, fits func(sym.Expr) bool) bool {
+		return hasRows(op.Queries(), 1, bytes, fits) && hasRows(op.Keys(), 2, bytes, fits) && hasRows(n.Args[1], 1, bytes, fits) &&
+			n.Operands == op.Product.Operands
+	}
+	switch bytes := n.Operands.Size(); {
+	case op.HasLength && bytes <= 4 && fit(bytes, func(size sym.Expr) bool { return attention.FitsRow(size, n.Operands) }):
 	case !t.Attention:
 		return "sm_80 or later"
-	case !hasRows(op.Queries(), 1) || !hasRows(op.Keys(), 2) || !hasRows(n.Args[1], 1) || n.Operands != op.Product.Operands:
+	case !fit(2, attention.FitsHead):
 		return "contiguous 16-bit heads of a multiple of 8 up to 128"
 	case slices.ContainsFunc(inside, foldsChunks):
 		return "more queries for so many keys"
@@ -60,7 +66,7 @@ func foldsChunks(n *graph.Node) bool {
 }
 
 // hasRows reports whether x is made of aligned vectors along its fromEnd-th axis from the end.
-func hasRows(x *graph.Node, fromEnd int) bool {
+func hasRows(x *graph.Node, fromEnd, elementBytes int, fits func(sym.Expr) bool) bool {
 	coords := graph.Coords(x.Shape)
 	feature, index := coords[x.Rank()-fromEnd], coords
 	if view, ok := x.Op.(graph.View); ok {
@@ -68,8 +74,8 @@ func hasRows(x *graph.Node, fromEnd int) bool {
 	}
 	address := x.Base().Address(index)
 	stride, _ := address.Stride(feature)
-	return x.DType.IsFloat() && x.Base().Storage.Size() == 2 && attention.FitsHead(feature.Extent()) &&
-		stride == sym.One && address.Sub(feature).MultipleOf(8) && !x.Base().Size().IsZero()
+	return x.DType.IsFloat() && x.Base().Storage.Size() == elementBytes && elementBytes >= 2 && fits(feature.Extent()) &&
+		stride == sym.One && address.Sub(feature).MultipleOf(int64(16/elementBytes)) && !x.Base().Size().IsZero()
 }
 
 // attend adds the one nest of an attention.
@@ -86,7 +92,7 @@ func (b *body) attend(node *graph.Node, op graph.Attention, buffer *loop.Buffer)
 		b.origins = graph.MergeOrigins(b.origins, n.Origins)
 	}
 	axes := []sym.Expr{batch, head, query, d}
-	b.add(loop.Nest{Kind: loop.Attention{Feature: feature, ZeroMasked: op.ZeroMasked}, Axes: axes, Inner: key}, func(nest *loop.Nest) loop.Store {
+	b.add(loop.Nest{Kind: loop.Attention{Feature: feature, ZeroMasked: op.ZeroMasked, HasLength: op.HasLength}, Axes: axes, Inner: key}, func(nest *loop.Nest) loop.Store {
 		b.product, b.score = op.Product, b.Pool.Result(op.Product.DType, loop.Position([]sym.Expr{batch, head, query, key}))
 		read := func(n *graph.Node, row, col sym.Expr) *loop.Value { return b.read(n, at(n, row, col), loop.Mask{}) }
 		nest.Operands = []*loop.Value{read(q, query, feature), read(k, feature, key), read(node.Args[1], key, d), read(op.Scores, query, key)}

@@ -67,6 +67,8 @@ func (b *body) compute(n *graph.Node, index []sym.Expr, mask loop.Mask) *loop.Va
 	case graph.View:
 		at := graph.At(n.Shape, index)
 		return b.readOr(b.Pool.Const(op.Fill), n.Args[0], sym.SubstAll(op.Index, at), mask, sym.SubstAll(op.Mask, at))
+	case graph.Bounded:
+		return b.Pool.Bounded(b.read(n.Args[0], index, mask), op.Most)
 	case graph.Concat:
 		return b.concat(n, op.Axis, index, mask)
 	case graph.Gather:

@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
@@ -11,7 +12,7 @@ import (
 
 // call adds the nest of a user's kernel, after those that lay out its arguments and give its
 // results their first contents. It defines the buffers of the call's Result nodes.
-func (l *lowerer) call(g *graph.Graph, n *graph.Node, op graph.Call, direct []*graph.Node) {
+func (l *lowerer) call(g *graph.Graph, n *graph.Node, op graph.Call) {
 	users := graph.Users(g.Nodes())
 	call := loop.Call{Site: op.Site}
 	reads := func(buffer *loop.Buffer) {
@@ -34,9 +35,7 @@ func (l *lowerer) call(g *graph.Graph, n *graph.Node, op graph.Call, direct []*g
 		if i := slices.IndexFunc(users[n], func(user *graph.Node) bool { return user.Op == graph.Result{Index: k} }); i >= 0 {
 			result = users[n][i]
 		}
-		if i := slices.Index(direct, result); result != nil && i >= 0 {
-			buffer = portBuffer(plan.Buffer_OUTPUT, g.Outputs, i)
-		}
+		buffer = cmp.Or(l.outputOf(result), buffer)
 		if start >= 0 {
 			// Only an intermediate that nothing else needs is changed where it lies.
 			first := n.Args[start]

@@ -76,7 +76,7 @@ func widens(n *graph.Node) bool {
 func passOn(u *use, n *graph.Node, i int) *use {
 	arg := n.Args[i]
 	switch n.Op.(type) {
-	case graph.Map:
+	case graph.Map, graph.Bounded:
 		return u
 	case graph.View:
 		return &use{u.reads, u.depth}
@@ -95,13 +95,16 @@ func alwaysStored(nodes []*graph.Node, p policy.Policy) map[*graph.Node]bool {
 	stored := map[*graph.Node]bool{}
 	for _, n := range nodes {
 		switch n.Op.(type) {
-		case graph.Splat, graph.Iota, graph.View:
+		case graph.Splat, graph.Iota, graph.View, graph.Bounded:
 		case graph.Map, graph.Gather:
 			stored[n] = !p.Enabled(policy.Inline)
 		case graph.Concat:
 			stored[n] = !p.Enabled(policy.Inline) || len(n.Args) > maxInlineParts
 		default:
 			stored[n] = true
+		}
+		if graph.Is[graph.Sample](n) { // It passes over its scores several times.
+			stored[n.Args[0].Base()] = true
 		}
 		// A depthwise convolution could compute its operands, but would do so again for every tap.
 		if n.IsContraction() || n.IsDepthwise() {
@@ -132,6 +135,8 @@ func findCheap(nodes []*graph.Node, stored map[*graph.Node]bool) map[*graph.Node
 			if c.ops++; !op.Fn.IsCheap() {
 				c.ops += maxCheapOps
 			}
+		case graph.Bounded: // Stored, it would lose its range.
+			c = cost{}
 		case graph.Gather, graph.Concat:
 			c.ops += maxCheapOps / 2
 		case graph.View:

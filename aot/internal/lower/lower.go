@@ -19,6 +19,7 @@ type lowerer struct {
 	buffers map[*graph.Node]*loop.Buffer
 	faults  map[loop.Fault]*loop.Fault
 	heads   heads
+	ports
 }
 
 // Lower returns a program for g, which has been through the passes, with one nest in each kernel.
@@ -28,19 +29,19 @@ func Lower(g *graph.Graph, t target.Lowering, p policy.Policy) *loop.Program {
 		buffers: map[*graph.Node]*loop.Buffer{},
 		faults:  map[loop.Fault]*loop.Fault{},
 		heads:   chooseHeads(g, t, p),
+		ports:   portsOf(g),
 	}
-	direct := directOutputs(g)
-	stored := chooseStored(g, direct, l.heads, p)
+	stored := chooseStored(g, l.direct, l.heads, p)
 	for _, n := range g.Nodes() {
-		if err := graph.Catch(func() { l.node(g, n, direct, stored[n]) }); err != nil {
+		if err := graph.Catch(func() { l.node(g, n, stored[n]) }); err != nil {
 			graph.Failf("%v: %v", l.Sources[l.originOf(n)], err)
 		}
 	}
 	for i, port := range g.Outputs {
-		if direct[i] == nil {
-			l.copyRowMajor(port.Node, portBuffer(plan.Buffer_OUTPUT, g.Outputs, i), port.Node.Origins)
-		} else {
-			l.credit(l.buffers[direct[i]], port.Node.Origins)
+		if l.direct[i] != nil {
+			l.credit(l.outputs[i], port.Node.Origins)
+		} else if l.outputs[i] != nil {
+			l.copyRowMajor(port.Node, l.outputs[i], port.Node.Origins)
 		}
 	}
 	return l.Program
@@ -54,49 +55,26 @@ func Used(g *graph.Graph, t target.Lowering, p policy.Policy) target.Lowering {
 }
 
 // node gives n its buffer and its nests, if it has any.
-func (l *lowerer) node(g *graph.Graph, n *graph.Node, direct []*graph.Node, stored bool) {
+func (l *lowerer) node(g *graph.Graph, n *graph.Node, stored bool) {
 	switch op := n.Op.(type) {
 	case graph.Input:
-		l.buffers[n] = portBuffer(plan.Buffer_INPUT, g.Inputs, op.Index)
+		l.buffers[n] = l.inputs[n]
 	case graph.Weight:
 		l.buffers[n] = &loop.Buffer{Name: g.Slots[op.Slot].Name, DType: n.Storage, Size: n.Size(), Space: plan.Buffer_WEIGHT, Index: op.Slot}
 	case graph.Call:
-		l.call(g, n, op, direct)
+		l.call(g, n, op)
 	case graph.Result: // Its call has defined it.
 	case graph.Assert:
 		l.assert(n, op)
 	default:
-		if i := slices.Index(direct, n); i >= 0 {
-			l.define(n, portBuffer(plan.Buffer_OUTPUT, g.Outputs, i))
+		if output := l.outputOf(n); output != nil {
+			l.define(n, output)
+		} else if l.scattered[n] {
+			l.define(n, l.inputs[n.Args[0]])
 		} else if stored {
 			l.define(n, &loop.Buffer{Name: l.Sources[l.originOf(n)].Name, DType: storageOf(n), Size: n.Size()})
 		}
 	}
-}
-
-func portBuffer(space plan.Buffer_Space, ports []graph.Port, index int) *loop.Buffer {
-	n := ports[index].Node
-	return &loop.Buffer{Name: ports[index].Name, DType: n.DType, Size: n.Size(), Space: space, Index: index}
-}
-
-// directOutputs returns, for each output, the node whose buffer it can be, or nil if it is a copy.
-func directOutputs(g *graph.Graph) []*graph.Node {
-	direct, users := make([]*graph.Node, len(g.Outputs)), graph.Users(g.Nodes())
-	for i, port := range g.Outputs {
-		n := port.Node
-		if n.IsReshape() && n.Order == nil && n.Args[0].Order == nil {
-			n = n.Args[0]
-		} else if n.Order != nil {
-			continue
-		}
-		given := graph.Is[graph.Input](n) || graph.Is[graph.Weight](n) || graph.Is[graph.Assert](n)
-		// A contraction counts on reading a view from its base, with the strides that it has there.
-		isOperand := graph.Is[graph.View](n) && slices.ContainsFunc(users[n], (*graph.Node).IsContraction)
-		if !given && !isOperand && storageOf(n) == n.DType && !slices.Contains(direct, n) {
-			direct[i] = n
-		}
-	}
-	return direct
 }
 
 // storageOf widens integers that are updated by atomics, which exist for whole words only.

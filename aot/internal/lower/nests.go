@@ -27,6 +27,8 @@ func (l *lowerer) define(n *graph.Node, buffer *loop.Buffer) {
 		} else {
 			b.matMul(n, buffer)
 		}
+	case graph.Sample:
+		b.sample(n, buffer)
 	case graph.Conv:
 		b.conv(n, op, buffer)
 	case graph.Concat:
@@ -36,7 +38,9 @@ func (l *lowerer) define(n *graph.Node, buffer *loop.Buffer) {
 			start = start.Add(part.Shape[op.Axis])
 		}
 	case graph.Scatter:
-		l.copyInto(n, buffer, n.Args[0], 0, sym.Expr{})
+		if !l.scattered[n] {
+			l.copyInto(n, buffer, n.Args[0], 0, sym.Expr{})
+		}
 		b.scatter(n, op, buffer)
 	default:
 		b.pointwise(n.Size(), func(i sym.Expr) loop.Store {
@@ -146,5 +150,16 @@ func (b *body) alongRows(n *graph.Node, kind loop.Kind, axis int, buffer *loop.B
 		index := sym.Unravel(row, rows)
 		nest.Operands = []*loop.Value{b.read(x, graph.With(index, axis, nest.Inner), loop.Mask{})}
 		return b.store(n, buffer, n.Address(graph.With(index, axis, col)), b.Pool.Result(n.DType, loop.Position(nest.Axes)))
+	})
+}
+
+func (b *body) sample(n *graph.Node, buffer *loop.Buffer) {
+	row, token := sym.Index("row", n.Shape[0]), sym.Index("k", n.Args[0].Shape[1])
+	b.add(loop.Nest{Kind: loop.Sample{}, Axes: []sym.Expr{row}, Inner: token}, func(nest *loop.Nest) loop.Store {
+		nest.Operands = []*loop.Value{b.read(n.Args[0], []sym.Expr{row, token}, loop.Mask{})}
+		for _, setting := range n.Args[1:] {
+			nest.Operands = append(nest.Operands, b.read(setting, []sym.Expr{row, {}}, loop.Mask{}))
+		}
+		return b.store(n, buffer, row, b.Pool.Result(n.DType, row))
 	})
 }

@@ -94,8 +94,9 @@ func (a *Analysis) nearSingularities() Needs {
 			if isProduct(n) || isAnyMap(n, graph.Add, graph.Sub, graph.Max) {
 				y[n] = yardstick{max(stick.length, of[n].floor), stick.cause}
 			}
-			// A dense product of values that cannot vanish is small only where it cancels.
-			if !isProduct(n) || of[n].floor < smallestHalf {
+			// A sum of tensors that cannot vanish is small only where it cancels.
+			_, _, hasSplat := splatAmong(n)
+			if isSum := isProduct(n) || (isAnyMap(n, graph.Add, graph.Sub) && !hasSplat); !isSum || of[n].floor < smallestHalf {
 				y.handBack(n, of)
 			}
 		}
@@ -136,7 +137,7 @@ const maxHalvings = 60
 func (a *Analysis) Exposed() Needs {
 	given := map[*graph.Node]float64{}
 	for _, port := range a.graph.Inputs {
-		if isWide(port.Node) {
+		if isWide(port.Node) && !port.State {
 			given[port.Node] = math.Ldexp(1, -maxHalvings)
 		}
 	}

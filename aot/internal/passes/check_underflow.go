@@ -13,7 +13,7 @@ import (
 // checkUnderflow makes a run fail if an input is so small that a product's float16 operand would
 // underflow. Few models need that: a bias or a norm ends an input's hold on the magnitude.
 func checkUnderflow(g *graph.Graph, p policy.Policy) {
-	isWide := func(port graph.Port) bool { return port.Node.DType == tensor.Float32 }
+	isWide := func(port graph.Port) bool { return port.Node.DType == tensor.Float32 && !port.State }
 	if p.Narrowed(tensor.Float32) != tensor.Float16 || !slices.ContainsFunc(g.Inputs, isWide) {
 		return
 	}

@@ -21,11 +21,16 @@ func findAttention(g *graph.Graph, p policy.Policy) {
 		softmax, zeroMasked := withoutNaNGuard(n.Args[0])
 		scores := scoresOf(softmax)
 		if product := productBehind(scores, places); product != nil {
-			n.Op = graph.Attention{Product: product, Scores: scores, ZeroMasked: zeroMasked}
+			n.Op = graph.Attention{Product: product, Scores: scores, ZeroMasked: zeroMasked, HasLength: hasLength(scores)}
 		} else {
 			explainNearMiss(g, p, n, scores != nil)
 		}
 	}
+}
+
+// hasLength reports whether a Bounded is among what scores are made of, without a product between.
+func hasLength(scores *graph.Node) bool {
+	return nearestBefore(scores, graph.Is[graph.Bounded]) != nil
 }
 
 // withoutNaNGuard returns what n is apart from rounding, and whether n has 0 in place of its NaNs.

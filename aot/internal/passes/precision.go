@@ -75,6 +75,28 @@ func choosePrecision(g *graph.Graph, p policy.Policy) {
 			n.Operands, n.TF32 = p.Narrowed(n.DType), p.Precision == "tf32"
 		}
 	}
+	storeCaches(g)
+}
+
+// isCache reports whether a state's new value is its old one with some elements replaced.
+func isCache(out graph.Port) bool {
+	return out.State && graph.Is[graph.Scatter](out.Node) && graph.Is[graph.Input](out.Node.Args[0])
+}
+
+// storeCaches gives a cache the narrow type if all entries chose that for it, and otherwise its own.
+// Any other state keeps its own, since its rounding would build up from run to run.
+func storeCaches(g *graph.Graph) {
+	isWide := map[string]bool{}
+	for _, out := range g.Outputs {
+		isWide[out.Name] = isWide[out.Name] || !isCache(out) || out.Node.Storage.Size() >= out.Node.DType.Size()
+	}
+	for _, out := range g.Outputs {
+		if n := out.Node; isCache(out) && isWide[out.Name] && n.Op.(graph.Scatter).Fn == graph.Replace {
+			n.Storage = n.DType
+		} else if isCache(out) && !isWide[out.Name] {
+			n.Args[0].Storage = n.Storage
+		}
+	}
 }
 
 // mustStayWide returns the tensors that the policy's precision would harm, and those that the user keeps.
@@ -171,7 +193,7 @@ func compared(nodes []*graph.Node) map[*graph.Node]bool {
 		switch op := n.Op.(type) {
 		case graph.Map:
 			passesOn = op.Fn.IsPredicate() && op.Fn != graph.IsNaN && !slices.ContainsFunc(n.Args, graph.Is[graph.Splat])
-		case graph.Sort:
+		case graph.Sort, graph.Sample:
 			passesOn = n.Args[0].DType == tensor.Float32
 		case graph.View, graph.Concat, graph.Gather, graph.Reduce:
 			passesOn = found[n]
@@ -197,7 +219,7 @@ func smallOrExternal(g *graph.Graph, nodes []*graph.Node) map[*graph.Node]bool {
 		}
 	}
 	for _, port := range g.Outputs {
-		if port.Node.DType.Size() > 2 {
+		if port.Node.DType.Size() > 2 && !isCache(port) {
 			found[port.Node], found[port.Node.Base()] = true, true
 		}
 	}

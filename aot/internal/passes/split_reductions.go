@@ -11,9 +11,18 @@ import (
 // splitReductions folds few long rows in two steps: chunks first, then their results. The chunks
 // are fixed, so the sum is the same on every run, which atomics would not give.
 func splitReductions(g *graph.Graph, p policy.Policy) {
+	// The kernel for attention of a length on the device reads only so many keys, and takes any number.
+	whole, places := map[*graph.Node]bool{}, graph.Places(g.Nodes())
+	for n := range places {
+		if op, ok := n.Op.(graph.Attention); ok && op.HasLength && p.Enabled(policy.Attention) {
+			for _, inside := range graph.Between(op.Scores, n.Args[0], places) {
+				whole[inside] = true
+			}
+		}
+	}
 	g.Rewrite(func(b *graph.Builder, old *graph.Node, args []*graph.Node) *graph.Node {
 		reduce, ok := old.Op.(graph.Reduce)
-		if !ok {
+		if !ok || whole[old] {
 			return nil
 		}
 		x := args[0]

@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"github.com/aotpack/aotpack/aot/internal/buffers"
 	"github.com/aotpack/aotpack/aot/internal/fuse"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
@@ -57,6 +58,7 @@ var Table = []Pass{
 	{Name: policy.Fuse, Stage: Loops, onLoops: fuse.Producers},
 	{Name: policy.FuseSiblings, Stage: Loops, onLoops: fuse.Siblings},
 	{Name: policy.Combo, Stage: Loops, onLoops: fuse.Combo},
+	{Name: policy.InPlace, Stage: Loops, Required: true, onLoops: buffers.UpdateInPlace},
 	{Name: policy.Branches, Stage: Loops, onLoops: fuse.Branches},
 
 	{Name: policy.ReuseMemory, Stage: Arena},

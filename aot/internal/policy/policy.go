@@ -49,6 +49,7 @@ const (
 	CheckUnderflow  Pass = "check-underflow"
 	ChoosePrecision Pass = "precision"
 	StageOperands   Pass = "stage-operands"
+	InPlace         Pass = "in-place"
 	Lower           Pass = "lower"
 )
 

@@ -27,6 +27,8 @@ func family(kind loop.Kind) template.Family {
 		return rows.Scan
 	case loop.Sort:
 		return rows.Sort
+	case loop.Sample:
+		return rows.Sample
 	}
 	return nil
 }

@@ -23,6 +23,8 @@ type Problem struct {
 
 	// Causal says that a query sees only the keys up to its own. It affects only the choice.
 	Causal bool
+	// HasLength says that Keys is a capacity, of which the device knows how much is filled.
+	HasLength bool
 	// ZeroMaskedRows makes a row whose softmax is undefined 0, and not NaN.
 	ZeroMaskedRows bool
 	// ScoreLanes is how many keys one call of the score hook takes: 1, or 2 if that divides Keys.
@@ -44,14 +46,17 @@ func FitsHead(size sym.Expr) bool {
 var mainLoops = []func(Problem, target.Target) []Config{wgmmaConfigs, mmaConfigs}
 
 // Candidates returns every configuration that computes p on t, the fastest at p's typical sizes
-// first. There is none unless t has mma.sync, the type has 16 bits, and both head sizes are
-// multiples of 8 up to 128.
+// first. Tensor cores need mma.sync, a type of 16 bits, and heads that FitsHead. A problem with a
+// length does without them if it must, or if it has a single query.
 func Candidates(p Problem, t target.Target) (configs []Config) {
-	if p.DType != tensor.Float16 && p.DType != tensor.BFloat16 || !FitsHead(sym.Const(int64(p.HeadSize))) || !FitsHead(sym.Const(int64(p.ValueSize))) {
-		return nil
+	isHalf := p.DType == tensor.Float16 || p.DType == tensor.BFloat16
+	if isHalf && FitsHead(sym.Const(int64(p.HeadSize))) && FitsHead(sym.Const(int64(p.ValueSize))) {
+		for _, mainLoop := range mainLoops {
+			configs = append(configs, mainLoop(p, t)...)
+		}
 	}
-	for _, mainLoop := range mainLoops {
-		configs = append(configs, mainLoop(p, t)...)
+	if p.HasLength && (configs == nil || p.Queries == sym.One) {
+		configs = rowsConfigs(p)
 	}
 	return template.Rank(configs, func(c Config) float64 { return c.microseconds(t.Costs, p) })
 }

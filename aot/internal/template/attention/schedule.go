@@ -24,25 +24,29 @@ func Schedule(c *template.Context, n *loop.Nest) (kernel.Part, kernel.Block) {
 		Batch: batch.Extent(), Heads: head.Extent(), Queries: query.Extent(), Keys: key.Extent(),
 		HeadSize: int(kind.Feature.Extent().Typical()), ValueSize: int(d.Extent().Typical()), DType: q.Value.Buffer.DType,
 		Affine: q.Affine && k.Affine && v.Affine && key.Extent().Offset(-1).NonNegative(), Causal: scores.causal, ZeroMaskedRows: kind.ZeroMasked,
-		MaxLanes: int(c.EpilogueLanes(n)),
+		MaxLanes: int(c.EpilogueLanes(n)), HasLength: kind.HasLength,
 	}
-	var scoreHook, rangeHook kernel.Hook = kernel.NamedHook("keep_scores"), kernel.NamedHook("all_keys")
 	if scores.value.Op != loop.Result {
 		p.ScoreLanes, p.ScoreCost = 1, template.Instructions(scores.value)
 		if key.Extent().MultipleOf(2) {
 			p.ScoreLanes = 2
 		}
-		keys := kernel.SplitLoop(key, int64(p.ScoreLanes))
+	}
+	config := choose(c, p)
+	t, call := config.common(), template.Call(config, p.Batch, p.Heads, p.Queries, p.Keys)
+
+	var scoreHook, rangeHook kernel.Hook = kernel.NamedHook("keep_scores"), kernel.NamedHook("all_keys")
+	if t.scoreLanes > 0 {
+		keys := kernel.SplitLoop(key, int64(t.scoreLanes))
 		scoreHook = &kernel.TransformHook{
 			Params: strings.Fields("batch head query key"), Split: keys, Name: "scores", Value: c.Pool.Rewriter(keys.Subst()).Value(scores.value),
 		}
 	}
 	if scores.causal {
-		rangeHook = &kernel.IndexHook{Params: strings.Fields("batch head query"), Format: "KeyRange{0, int(%s)}", Indices: []sym.Expr{scores.end}}
+		rangeHook = &kernel.IndexHook{
+			Params: strings.Fields("batch head query"), Format: "KeyRange{0, int(%s)}", Indices: []sym.Expr{scores.end}, Loaded: c.Pool.Coordinates(scores.end),
+		}
 	}
-
-	config := choose(c, p)
-	t, call := config.common(), template.Call(config, p.Batch, p.Heads, p.Queries, p.Keys)
 	call.Scalars = []graph.Scalar{graph.Float(tensor.Float32, scores.scale)}
 	call.Hooks = []kernel.Hook{
 		q.Hook(t.Q, "batch", "head", "query", "d"), k.Hook(t.K, "batch", "head", "key", "d"), v.Hook(t.V, "batch", "head", "key", "d"),

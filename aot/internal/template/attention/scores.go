@@ -22,21 +22,8 @@ type scoring struct {
 
 func analyzeScores(pool *loop.Pool, n *loop.Nest) scoring {
 	s := scoring{value: transform(pool, n.Operands[3], withoutZeros), scale: 1}
-	query, key := n.Axes[2], n.Inner
-	for _, v := range loop.Reachable([]*loop.Value{s.value}, nil) {
-		for _, slack := range v.Mask.Slacks() {
-			end := slack.Add(key).Offset(1)
-			step, linear := end.Stride(query)
-			if s.causal || v.Op != loop.Holds || end.Uses(key) || !linear || !step.NonNegative() || len(pool.Coordinates(end)) > 0 {
-				continue
-			}
-			seen, beyond := assuming(pool, s.value, slack, true), ceiling(assuming(pool, s.value, slack, false))
-			// A finite penalty hides a key only in a row that is sure to have an unpenalised one.
-			const hopeless = -6e4
-			if math.IsInf(beyond, -1) || (beyond <= hopeless && end.Offset(-1).NonNegative() && dependsOnResultAlone(seen)) {
-				s.value, s.causal, s.end = seen, true, end
-			}
-		}
+	// A length and a causal mask may each end the keys, and one may show only once the other is gone.
+	for s.findEnd(pool, n.Axes[2], n.Inner) {
 	}
 	// The template applies a leading positive factor for free, and takes the products unrounded.
 	for {
@@ -63,6 +50,31 @@ func analyzeScores(pool *loop.Pool, n *loop.Nest) scoring {
 			return v
 		})
 	}
+}
+
+// findEnd moves one condition that hides all keys from some place on out of the scores, if there is one.
+func (s *scoring) findEnd(pool *loop.Pool, query, key sym.Expr) (found bool) {
+	isUneven := func(c *loop.Value) bool { return c.Fault != nil || c.Uses(query) || c.Uses(key) }
+	for _, v := range loop.Reachable([]*loop.Value{s.value}, nil) {
+		for _, slack := range v.Mask.Slacks() {
+			end := slack.Add(key).Offset(1)
+			step, linear := end.Stride(query)
+			if v.Op != loop.Holds || end.Uses(key) || !linear || !step.NonNegative() || slices.ContainsFunc(pool.Coordinates(end), isUneven) {
+				continue
+			}
+			seen, beyond := assuming(pool, s.value, slack, true), ceiling(assuming(pool, s.value, slack, false))
+			// A finite penalty hides a key only in a row that is sure to have an unpenalised one.
+			const hopeless = -6e4
+			if math.IsInf(beyond, -1) || (beyond <= hopeless && end.Offset(-1).NonNegative() && dependsOnResultAlone(seen)) {
+				if s.causal {
+					end = sym.Min(end, s.end)
+				}
+				s.value, s.causal, s.end = seen, true, end
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func transform(pool *loop.Pool, v *loop.Value, rule func(*loop.Value) *loop.Value) *loop.Value {

@@ -1,4 +1,4 @@
-// Package rows is the family of main loops that work on one row at a time: scan.cuh and sort.cuh.
+// Package rows is the family of main loops that work on one row at a time: scan.cuh, sort.cuh and sample.cuh.
 package rows
 
 import (

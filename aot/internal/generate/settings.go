@@ -1,0 +1,129 @@
+package generate
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Settings are what an exporter's configuration says about generating.
+type Settings struct {
+	// Positions is the longest sequence that the model was made for, or 0.
+	Positions                            int64
+	Temperature, TopP, RepetitionPenalty float64
+	TopK, MaxTokens                      int64
+	StopTokens                           []int64
+	// Ignored names the settings that would change the tokens, and that packages do not have.
+	Ignored []string
+	// Files are those that were read.
+	Files []string
+}
+
+// configuration has the keys of both files. Null and absent mean the same.
+type configuration struct {
+	MaxPositionEmbeddings int64 `json:"max_position_embeddings"`
+	NPositions            int64 `json:"n_positions"`
+	MaxSeqLen             int64 `json:"max_seq_len"`
+	TextConfig            *struct {
+		MaxPositionEmbeddings int64 `json:"max_position_embeddings"`
+	} `json:"text_config"`
+	IsEncoderDecoder bool `json:"is_encoder_decoder"`
+
+	DoSample          bool    `json:"do_sample"`
+	Temperature       float64 `json:"temperature"`
+	TopK              *int64  `json:"top_k"`
+	TopP              float64 `json:"top_p"`
+	RepetitionPenalty float64 `json:"repetition_penalty"`
+	MaxNewTokens      int64   `json:"max_new_tokens"`
+	EOS               tokens  `json:"eos_token_id"`
+}
+
+// tokens is written as one id or a list.
+type tokens []int64
+
+func (t *tokens) UnmarshalJSON(data []byte) error {
+	if string(data) == "null" {
+		return nil
+	}
+	if data[0] != '[' {
+		data = slices.Concat([]byte("["), data, []byte("]"))
+	}
+	return json.Unmarshal(data, (*[]int64)(t))
+}
+
+// unsupported has the settings of transformers that packages lack, each with the value that is off.
+var unsupported = map[string]string{
+	"num_beams": "1", "no_repeat_ngram_size": "0", "min_p": "0", "typical_p": "1", "min_new_tokens": "0", "min_length": "0",
+	"bad_words_ids": "[]", "suppress_tokens": "[]", "begin_suppress_tokens": "[]", "forced_bos_token_id": "", "forced_eos_token_id": "",
+}
+
+// ReadSettings reads config.json, and over it generation_config.json if there is one. They lie beside
+// the model, or one folder up as in a repository that keeps its models in onnx/.
+func ReadSettings(model string) (Settings, error) {
+	var s Settings
+	c, ignored := configuration{Temperature: 1, TopP: 1, RepetitionPenalty: 1}, map[string]bool{}
+	dir := filepath.Dir(model)
+	if _, err := os.Stat(filepath.Join(dir, "config.json")); err != nil && filepath.Base(dir) == "onnx" {
+		dir = filepath.Dir(dir)
+	}
+	for i, name := range []string{"config.json", "generation_config.json"} {
+		path := filepath.Join(dir, name)
+		switch err := readInto(path, &c, ignored); {
+		case err == nil:
+			s.Files = append(s.Files, path)
+		case !errors.Is(err, fs.ErrNotExist):
+			return s, fmt.Errorf("%s: %w", path, err)
+		case i == 0:
+			return s, fmt.Errorf("--generate needs the exporter's config.json, and %s has none", dir)
+		}
+	}
+	if c.IsEncoderDecoder {
+		return s, fmt.Errorf("%s describes an encoder-decoder; --generate takes a decoder alone", s.Files[0])
+	}
+	if c.Temperature < 0 || c.TopP <= 0 || c.TopP > 1 || c.RepetitionPenalty <= 0 || c.MaxNewTokens < 0 || (c.TopK != nil && *c.TopK < 0) {
+		return s, fmt.Errorf("%s: temperature, top_k and max_new_tokens must not be negative, top_p must be above 0 and at most 1, "+
+			"and repetition_penalty must be above 0", s.Files[len(s.Files)-1])
+	}
+	if s.Positions = cmp.Or(c.MaxPositionEmbeddings, c.NPositions, c.MaxSeqLen); c.TextConfig != nil {
+		s.Positions = cmp.Or(s.Positions, c.TextConfig.MaxPositionEmbeddings)
+	}
+	s.TopP, s.RepetitionPenalty, s.MaxTokens, s.StopTokens = c.TopP, c.RepetitionPenalty, c.MaxNewTokens, c.EOS
+	if c.DoSample {
+		const transformersTopK = 50
+		s.Temperature, s.TopK = c.Temperature, transformersTopK
+	}
+	if c.TopK != nil {
+		s.TopK = *c.TopK
+	}
+	s.Ignored = slices.Sorted(maps.Keys(ignored))
+	return s, nil
+}
+
+func readInto(path string, c *configuration, ignored map[string]bool) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+		return err
+	}
+	var all map[string]any
+	if err := cmp.Or(json.Unmarshal(data, &all), json.Unmarshal(data, c)); err != nil {
+		return err
+	}
+	for key, off := range unsupported {
+		if value := all[key]; value != nil && fmt.Sprint(value) != off {
+			ignored[key] = true
+		}
+	}
+	return nil
+}
