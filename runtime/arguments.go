@@ -11,22 +11,27 @@ import (
 	"github.com/aotpack/aotpack/runtime/internal/driver"
 )
 
-// arguments holds a run's tensors in the manifest's order.
-type arguments struct{ inputs, outputs []DeviceTensor }
+// arguments holds a run's tensors in its entry's order.
+type arguments struct {
+	entry           *plan.Entry
+	inputs, outputs []DeviceTensor
+	states          []DeviceTensor // nil for a state that has no shapes yet
+}
 
 // arrange checks the names alone. The rest is checked by bind, which a cached graph makes needless.
-func arrange(m *plan.Manifest, inputs, outputs map[string]DeviceTensor) (args arguments, err error) {
+func arrange(entry *plan.Entry, inputs, outputs map[string]DeviceTensor) (args arguments, err error) {
+	args.entry = entry
 	var missing *plan.Port
-	if args.inputs, missing = inOrder(m.Main().Inputs, inputs); missing != nil || len(inputs) > len(m.Main().Inputs) {
-		if err := m.Main().CheckInputNames(slices.Collect(maps.Keys(inputs))); err != nil {
+	if args.inputs, missing = inOrder(entry.Inputs, inputs); missing != nil || len(inputs) > len(entry.Inputs) {
+		if err := entry.CheckInputNames(slices.Collect(maps.Keys(inputs))); err != nil {
 			return args, err
 		}
 	}
-	if args.outputs, missing = inOrder(m.Main().Outputs, outputs); missing != nil {
+	if args.outputs, missing = inOrder(entry.Outputs, outputs); missing != nil {
 		return args, fmt.Errorf("missing output %q", missing.Name)
 	}
-	if len(outputs) > len(m.Main().Outputs) {
-		return args, checkOutputNames(m, outputs)
+	if len(outputs) > len(entry.Outputs) {
+		return args, checkOutputNames(entry, outputs)
 	}
 	return args, nil
 }
@@ -42,9 +47,9 @@ func inOrder(ports []*plan.Port, named map[string]DeviceTensor) (ordered []Devic
 	return ordered, nil
 }
 
-func checkOutputNames[T any](m *plan.Manifest, outputs map[string]T) error {
+func checkOutputNames[T any](entry *plan.Entry, outputs map[string]T) error {
 	for _, name := range slices.Sorted(maps.Keys(outputs)) {
-		if !slices.ContainsFunc(m.Main().Outputs, func(p *plan.Port) bool { return p.Name == name }) {
+		if !slices.ContainsFunc(entry.Outputs, func(p *plan.Port) bool { return p.Name == name }) {
 			return fmt.Errorf("the model has no output %q", name)
 		}
 	}
@@ -52,8 +57,8 @@ func checkOutputNames[T any](m *plan.Manifest, outputs map[string]T) error {
 }
 
 // checkFixedInputs reads back any input that was fixed at build time and is given all the same.
-func checkFixedInputs(t driver.Thread, stream driver.Stream, m *plan.Manifest, inputs map[string]DeviceTensor) error {
-	for _, fixed := range m.Main().FixedInputs {
+func checkFixedInputs(t driver.Thread, stream driver.Stream, entry *plan.Entry, inputs map[string]DeviceTensor) error {
+	for _, fixed := range entry.FixedInputs {
 		given, ok := inputs[fixed.Name]
 		if !ok {
 			continue
@@ -75,7 +80,8 @@ func checkFixedInputs(t driver.Thread, stream driver.Stream, m *plan.Manifest, i
 
 // appendKey encodes everything that bind checks and a graph depends on.
 func (a arguments) appendKey(key []byte) []byte {
-	for _, tensors := range [][]DeviceTensor{a.inputs, a.outputs} {
+	key = append(append(key, a.entry.Name...), 0)
+	for _, tensors := range [][]DeviceTensor{a.inputs, a.outputs, a.states} {
 		for _, t := range tensors {
 			key = binary.AppendUvarint(append(key, byte(t.DType)), t.Address)
 			key = binary.AppendUvarint(key, uint64(len(t.Shape)))
@@ -87,34 +93,42 @@ func (a arguments) appendKey(key []byte) []byte {
 	return key
 }
 
-// bind checks the tensors and returns the value of each of the manifest's expressions.
-func (a arguments) bind(m *plan.Manifest, smCount int) ([]int64, error) {
+// bind checks the tensors and returns the value of each of the entry's expressions.
+func (a arguments) bind(smCount int) ([]int64, error) {
+	entry := a.entry
 	shapes := make([][]int64, len(a.inputs))
 	for i, t := range a.inputs {
-		if port := m.Main().Inputs[i]; t.DType != port.Type() {
+		if port := entry.Inputs[i]; t.DType != port.Type() {
 			return nil, fmt.Errorf("input %q must be %v, not %v", port.Name, port.Type(), t.DType)
 		}
 		shapes[i] = t.Shape
 	}
-	dims, err := m.Main().BindShapes(shapes)
+	dims, err := entry.BindShapes(shapes)
 	if err != nil {
 		return nil, err
 	}
-	values := m.Main().Evaluate(dims, smCount)
+	values := entry.Evaluate(dims, smCount)
 	for i, t := range a.outputs {
-		port := m.Main().Outputs[i]
+		port := entry.Outputs[i]
 		if shape := plan.Select(values, port.Shape); t.DType != port.Type() || !slices.Equal(t.Shape, shape) {
 			return nil, fmt.Errorf("output %q must be %v%v, not %v%v", port.Name, port.Type(), shape, t.DType, t.Shape)
 		}
 	}
-	return values, a.checkAddresses(m, values)
+	for i, t := range a.states {
+		if port := entry.States[i]; !slices.Equal(t.Shape, plan.Select(values, port.Shape)) {
+			return nil, fmt.Errorf("state %q has had the shape %v since its first run, and this run needs %v: reset the state, or use another",
+				port.Name, t.Shape, plan.Select(values, port.Shape))
+		}
+	}
+	return values, a.checkAddresses(values)
 }
 
-func (a arguments) checkAddresses(m *plan.Manifest, values []int64) error {
-	ports, tensors := slices.Concat(m.Main().Inputs, m.Main().Outputs), slices.Concat(a.inputs, a.outputs)
+func (a arguments) checkAddresses(values []int64) error {
+	entry := a.entry
+	ports, tensors := slices.Concat(entry.Inputs, entry.Outputs), slices.Concat(a.inputs, a.outputs)
 	end := func(i int) uint64 { return tensors[i].Address + uint64(ports[i].Bytes(values)) }
 	name := func(i int) string {
-		if i < len(m.Main().Inputs) {
+		if i < len(entry.Inputs) {
 			return fmt.Sprintf("input %q", ports[i].Name)
 		}
 		return fmt.Sprintf("output %q", ports[i].Name)
@@ -127,7 +141,7 @@ func (a arguments) checkAddresses(m *plan.Manifest, values []int64) error {
 			return fmt.Errorf("%s has a null address", name(i))
 		case t.Address%plan.Alignment != 0:
 			return fmt.Errorf("%s has the address %#x, which is not a multiple of %d", name(i), t.Address, plan.Alignment)
-		case i < len(m.Main().Inputs):
+		case i < len(entry.Inputs):
 			continue
 		}
 		for j, other := range tensors[:i] {

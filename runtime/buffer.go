@@ -18,6 +18,12 @@ type DeviceTensor struct {
 	Address uint64
 }
 
+// bytes returns the size of a tensor whose shape has been checked.
+func (d DeviceTensor) bytes() int64 {
+	size, _ := tensor.ByteSize(d.DType, d.Shape)
+	return size
+}
+
 // A Buffer owns the device memory of one tensor.
 type Buffer struct {
 	child

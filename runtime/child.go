@@ -7,16 +7,17 @@ import (
 	"github.com/aotpack/aotpack/runtime/internal/driver"
 )
 
-// A child holds the resources of a session, a buffer or a set of weights. None outlives its model.
+// A child holds the resources of a session, a state, a batch, a buffer or a set of weights. None outlives its model.
 type child struct {
 	model *Model
 
 	mu     sync.Mutex
 	held   resources
 	closed bool
-	// A session's run on a caller's stream may outlast the call that queued it, and even the stream.
-	// This event stands for the last such run. It is 0 in other children.
+	// A run may outlast the call that queued it, and even a caller's stream. This event stands for the
+	// last such run that uses the child, or is 0.
 	enqueued driver.Event
+	pending  bool // set while that run may be unfinished
 }
 
 // start adopts c as m's child and calls acquire. If that fails, it frees whatever was acquired.
@@ -48,4 +49,36 @@ func (c *child) release(t driver.Thread) error {
 	c.closed = true
 	c.model.children.Delete(c)
 	return c.held.release(t)
+}
+
+// trackPending prepares c for runs on callers' streams. It must follow all else that c acquires.
+func (c *child) trackPending(t driver.Thread) error {
+	events, err := c.held.events(t, 1, false)
+	if err == nil {
+		c.enqueued = events[0]
+		c.held.onRelease(c.awaitPending)
+	}
+	return err
+}
+
+func (c *child) markPending(t driver.Thread, stream driver.Stream) error {
+	c.pending = true
+	return t.Record(c.enqueued, stream)
+}
+
+// orderAfterPending keeps two runs from using the same memory at once. It does not matter whether the
+// stream looks like the last run's: a handle may be reused, or name a different stream on each thread.
+func (c *child) orderAfterPending(t driver.Thread, stream driver.Stream) error {
+	if !c.pending {
+		return nil
+	}
+	return t.OrderAfter(stream, c.enqueued)
+}
+
+func (c *child) awaitPending(t driver.Thread) (err error) {
+	if c.pending {
+		err = t.Await(c.enqueued)
+		c.pending = err != nil
+	}
+	return err
 }

@@ -5,8 +5,12 @@
 // weights. A [Session] holds what one run needs; give each concurrent caller its own, or let a [Pool]
 // share sessions among any number of goroutines, on one GPU or several.
 //
+// A [State] holds what a model keeps between runs, and a [Call] runs any of its entries on one.
+// A [Batch] generates tokens.
+//
 // Every method may be called from any goroutine. The runtime works in the device's primary context,
 // unless it is given another, and leaves whatever context the calling thread had current as it was.
 //
-// A context.Context is consulted between steps: a run that has reached the device is not interrupted.
+// A context.Context is consulted between steps: a run that has reached the device is not interrupted,
+// unless it stops to test a predicate.
 package runtime

@@ -25,6 +25,8 @@ var (
 	// ErrOutOfMemory means that the driver could not allocate memory. Nothing is lost, and the call
 	// may be made again once some has been freed.
 	ErrOutOfMemory = driver.ErrOutOfMemory
+	// ErrBatchFull means that a sequence cannot join a batch until another has left.
+	ErrBatchFull = errors.New("the batch has no free row")
 	// ErrClosed means that the value, or the model that it came from, has been closed.
 	ErrClosed = errors.New("use after Close")
 )

@@ -9,86 +9,115 @@ import (
 	"github.com/aotpack/aotpack/runtime/internal/driver"
 )
 
-// maxGraphs bounds a session's cache.
-const maxGraphs = 32
+// How many runs a cache keeps. docs/package-format.md has the policy, which C++ follows too.
+const (
+	maxGraphs        = 32
+	maxPrefillGraphs = 8
+)
 
-// A graph is a captured run.
-type graph struct {
+// A capturedRun has a graph for each segment of its schedule.
+type capturedRun struct {
 	key     string
-	handle  driver.Graph // 0 if the run launches nothing
-	planned []*plan.Launch
+	variant *plan.Variant
+	flow    []phase
+	graphs  []graph
 }
 
-func (g graph) replay(t driver.Thread, stream driver.Stream) error {
-	if g.handle == 0 {
-		return nil
-	}
-	return t.Replay(g.handle, stream)
+type graph struct {
+	handle  driver.Graph // 0 once another run has taken it over
+	kernels []uint32
 }
 
-func (g graph) destroy(t driver.Thread) error {
-	if g.handle == 0 {
-		return nil
-	}
-	return t.DestroyGraph(g.handle)
-}
-
-// A graphCache lists graphs, the most recently used first.
-type graphCache []graph
-
-func (c graphCache) find(key []byte) (graph, bool) {
-	for i, g := range c {
-		if g.key == string(key) {
-			copy(c[1:], c[:i])
-			c[0] = g
-			return g, true
+func (c *capturedRun) destroy(t driver.Thread) (err error) {
+	for _, g := range c.graphs {
+		if g.handle != 0 {
+			err = cmp.Or(err, t.DestroyGraph(g.handle))
 		}
 	}
-	return graph{}, false
-}
-
-// makeRoom evicts from a full cache. If the evicted graph has the launches that are wanted next, its
-// handle is returned to be updated.
-func (c *graphCache) makeRoom(t driver.Thread, wanted []*plan.Launch) (spare driver.Graph, err error) {
-	if len(*c) < maxGraphs {
-		return 0, nil
-	}
-	oldest := (*c)[maxGraphs-1]
-	*c = (*c)[:maxGraphs-1]
-	if slices.Equal(oldest.planned, wanted) {
-		return oldest.handle, nil
-	}
-	return 0, oldest.destroy(t)
-}
-
-func (c *graphCache) clear(t driver.Thread) (err error) {
-	for _, g := range *c {
-		err = cmp.Or(err, g.destroy(t))
-	}
-	*c = nil
 	return err
 }
 
-// graphFor returns the graph of a run, capturing it if need be. Only arguments that passed every
+// giveUp hands over the graph of a segment if it can be updated to those kernels, and is otherwise 0.
+func (c *capturedRun) giveUp(v *plan.Variant, segment int, kernels []uint32) (spare driver.Graph) {
+	if c.variant == v && segment < len(c.graphs) && slices.Equal(c.graphs[segment].kernels, kernels) {
+		spare, c.graphs[segment].handle = c.graphs[segment].handle, 0
+	}
+	return spare
+}
+
+type graphCache struct {
+	capacity int
+	runs     []*capturedRun // the most recently used first
+	captures int            // how many runs have been added
+}
+
+func (c *graphCache) find(key []byte) *capturedRun {
+	for i, run := range c.runs {
+		if run.key == string(key) {
+			copy(c.runs[1:], c.runs[:i])
+			c.runs[0] = run
+			return run
+		}
+	}
+	return nil
+}
+
+// evict makes room for a run of v. If there is room already, the victim has no graphs.
+func (c *graphCache) evict(v *plan.Variant) (victim *capturedRun) {
+	if len(c.runs) < c.capacity {
+		return new(capturedRun)
+	}
+	chosen := c.capacity - 1
+	for i := chosen; i >= c.capacity/2; i-- {
+		if c.runs[i].variant == v {
+			chosen = i
+			break
+		}
+	}
+	victim = c.runs[chosen]
+	c.runs = slices.Delete(c.runs, chosen, chosen+1)
+	return victim
+}
+
+// add captures a schedule on a stream.
+func (c *graphCache) add(t driver.Thread, stream driver.Stream, key []byte, s *schedule) (run *capturedRun, err error) {
+	victim := c.evict(s.variant)
+	run = &capturedRun{key: string(key), variant: s.variant, flow: s.flow}
+	for i := 0; i < len(s.segments) && err == nil; i++ {
+		var g graph
+		for _, l := range s.segments[i].launches {
+			g.kernels = append(g.kernels, l.planned.Kernel)
+		}
+		g.handle, err = t.Capture(stream, s.segments[i].steps, victim.giveUp(s.variant, i, g.kernels))
+		run.graphs = append(run.graphs, g)
+	}
+	if err = cmp.Or(err, victim.destroy(t)); err != nil {
+		return nil, cmp.Or(err, run.destroy(t))
+	}
+	c.runs = slices.Insert(c.runs, 0, run)
+	c.captures++
+	return run, nil
+}
+
+func (c *graphCache) clear(t driver.Thread) (err error) {
+	for _, run := range c.runs {
+		err = cmp.Or(err, run.destroy(t))
+	}
+	c.runs = nil
+	return err
+}
+
+// runFor returns the graphs of a run, capturing them if need be. Only arguments that passed every
 // check are ever cached, so a hit needs none. Graphs over weights that were swapped out never hit,
 // and age out of the cache.
-func (s *Session) graphFor(t driver.Thread, args arguments) (graph, error) {
-	key := args.appendKey(binary.AppendUvarint(make([]byte, 0, 256), s.model.swaps))
-	if g, ok := s.graphs.find(key); ok {
-		return g, nil
+func (r *runner) runFor(t driver.Thread, args arguments) (*capturedRun, error) {
+	key := args.appendKey(binary.AppendUvarint(make([]byte, 0, 2048), r.model.swaps))
+	if run := r.graphs.find(key); run != nil {
+		return run, nil
 	}
-	schedule, err := s.schedule(t, args)
+	schedule, err := r.schedule(t, args)
 	if err != nil {
-		return graph{}, err
+		return nil, err
 	}
-	spare, err := s.graphs.makeRoom(t, schedule.planned)
-	g := graph{key: string(key), planned: schedule.planned}
-	if err == nil && len(schedule.launches) > 0 {
-		g.handle, err = t.Capture(s.stream, schedule.launches, spare)
-	}
-	if err != nil {
-		return graph{}, err
-	}
-	s.graphs = slices.Insert(s.graphs, 0, g)
-	return g, nil
+	return r.graphs.add(t, r.stream, key, schedule)
 }

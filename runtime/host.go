@@ -14,17 +14,19 @@ const maxStagedBytes = 2 << 20
 
 // hostTransfers holds what a session needs to run on host tensors.
 type hostTransfers struct {
-	inputs, outputs []*region
+	inputs, outputs []*region // by position; entries share them
 	pinned          []byte
 	unused          []byte // the end of pinned that the run has not taken
 }
 
 func (h *hostTransfers) init(held *resources, m *plan.Manifest) {
-	for range m.Main().Inputs {
-		h.inputs = append(h.inputs, held.region())
-	}
-	for range m.Main().Outputs {
-		h.outputs = append(h.outputs, held.region())
+	for _, entry := range m.Entries {
+		for len(h.inputs) < len(entry.Inputs) {
+			h.inputs = append(h.inputs, held.region())
+		}
+		for len(h.outputs) < len(entry.Outputs) {
+			h.outputs = append(h.outputs, held.region())
+		}
 	}
 	held.onRelease(h.freePinned)
 }
@@ -64,23 +66,23 @@ func (h *hostTransfers) staging(data []byte) (pinned []byte) {
 }
 
 // stage checks host inputs, queues their upload, and makes room for the outputs.
-func (s *Session) stage(t driver.Thread, inputs map[string]*tensor.Tensor) (args arguments, err error) {
-	m := s.model.manifest
-	dims, err := m.Main().Bind(inputs)
+func (s *Session) stage(t driver.Thread, entry *plan.Entry, inputs map[string]*tensor.Tensor) (args arguments, err error) {
+	args.entry = entry
+	dims, err := entry.Bind(inputs)
 	if err != nil {
 		return args, invalidInput(err)
 	}
-	values := m.Main().Evaluate(dims, s.model.target.Multiprocessors)
-	if args.inputs, err = place(t, m.Main().Inputs, s.host.inputs, values); err != nil {
+	values := entry.Evaluate(dims, s.model.target.Multiprocessors)
+	if args.inputs, err = place(t, entry.Inputs, s.host.inputs, values); err != nil {
 		return args, err
 	}
-	if args.outputs, err = place(t, m.Main().Outputs, s.host.outputs, values); err != nil {
+	if args.outputs, err = place(t, entry.Outputs, s.host.outputs, values); err != nil {
 		return args, err
 	}
-	if err := s.host.reservePinned(t, slices.Concat(m.Main().Inputs, m.Main().Outputs), values); err != nil {
+	if err := s.host.reservePinned(t, slices.Concat(entry.Inputs, entry.Outputs), values); err != nil {
 		return args, err
 	}
-	for i, port := range m.Main().Inputs {
+	for i, port := range entry.Inputs {
 		from := inputs[port.Name].Data
 		if pinned := s.host.staging(from); pinned != nil {
 			copy(pinned, from)
@@ -106,10 +108,10 @@ func place(t driver.Thread, ports []*plan.Port, regions []*region, values []int6
 }
 
 // collect waits for a run that stage prepared, and returns copies of its outputs.
-func (s *Session) collect(t driver.Thread, onDevice []DeviceTensor) (map[string]*tensor.Tensor, error) {
-	ports := s.model.manifest.Main().Outputs
+func (s *Session) collect(t driver.Thread, args arguments) (map[string]*tensor.Tensor, error) {
+	ports := args.entry.Outputs
 	outputs, staged := make(map[string]*tensor.Tensor, len(ports)), make([][]byte, len(ports))
-	for i, from := range onDevice {
+	for i, from := range args.outputs {
 		output := tensor.New(from.DType, from.Shape...)
 		outputs[ports[i].Name], staged[i] = output, s.host.staging(output.Data)
 		to := staged[i]

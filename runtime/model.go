@@ -111,7 +111,7 @@ func (m *Model) Device() Device { return m.target.Device }
 // Architecture returns which of the package's architectures was loaded.
 func (m *Model) Architecture() string { return m.target.arch.String() }
 
-// Close waits for runs in progress, and then frees the model with all its sessions and buffers.
+// Close waits for runs in progress, and then frees the model with all that was made from it.
 func (m *Model) Close() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -132,7 +132,7 @@ func (m *Model) Close() error {
 	return cmp.Or(err, m.context.Release())
 }
 
-// awaitEnqueued waits for the runs on callers' streams. With mu locked, there are no others.
+// awaitEnqueued waits for the runs that outlast their calls. With mu locked, there are no others.
 func (m *Model) awaitEnqueued(t driver.Thread) (err error) {
 	for c := range m.children.Range {
 		if event := c.(*child).enqueued; event != 0 {

@@ -73,10 +73,16 @@ func (o PoolOptions) resolved() (PoolOptions, error) {
 
 // Run is like Session.Run. It first waits for a session to be free, or for ctx to end.
 func (p *Pool) Run(ctx context.Context, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
+	return p.RunEntry(ctx, "", inputs)
+}
+
+// RunEntry is like Run for the entry of that name. A state lives on one device, so a package that
+// has one needs a Session.
+func (p *Pool) RunEntry(ctx context.Context, entry string, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
 	select {
 	case session := <-p.idle:
 		defer func() { p.idle <- session }()
-		return session.Run(ctx, inputs)
+		return session.Call(entry, nil).Run(ctx, inputs)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

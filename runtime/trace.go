@@ -23,17 +23,21 @@ type Step struct {
 // Trace runs the model one launch at a time, for debugging. After each it calls visit, which must
 // not use the session or close its model, and goes on if that returns true and the launch did not fail.
 func (s *Session) Trace(ctx context.Context, inputs map[string]*tensor.Tensor, visit func(Step) bool) error {
+	return s.Call("", nil).Trace(ctx, inputs, visit)
+}
+
+var errTraceEnded = errors.New("the trace has ended")
+
+// Trace is like Session.Trace. It changes the state as a run does, and visit must not use the state.
+func (c Call) Trace(ctx context.Context, inputs map[string]*tensor.Tensor, visit func(Step) bool) error {
 	if visit == nil {
 		return nilArgument("visit")
 	}
 	var failed, ended bool
 	defer func() { ended = true }()
-	err := s.runAndWait(ctx, func(t driver.Thread) error {
-		args, err := s.stage(t, inputs)
-		if err != nil {
-			return err
-		}
-		schedule, err := s.schedule(t, args)
+	s := c.session
+	err := c.onHostTensors(ctx, inputs, func(t driver.Thread, args arguments) error {
+		schedule, err := s.runner.schedule(t, args)
 		if err != nil {
 			return err
 		}
@@ -43,17 +47,22 @@ func (s *Session) Trace(ctx context.Context, inputs map[string]*tensor.Tensor, v
 			}
 			return s.readBuffer(t, schedule, buffer)
 		}
-		for _, launch := range schedule.launches {
-			if err := ctx.Err(); err != nil {
-				return err
+		err = s.runner.follow(ctx, t, s.stream, schedule.flow, func(segment int) error {
+			for _, l := range schedule.segments[segment].launches {
+				if err := ctx.Err(); err != nil {
+					return err
+				}
+				err := cmp.Or(l.alone(t, s.stream), t.Synchronize(s.stream), s.runner.takeFault())
+				if failed = err != nil; !visit(Step{l.Name, err, read}) || failed {
+					return errTraceEnded
+				}
 			}
-			launch.Programmatic = false
-			err := cmp.Or(t.Launch(&launch, s.stream), t.Synchronize(s.stream), s.takeFault())
-			if failed = err != nil; !visit(Step{launch.Name, err, read}) || failed {
-				break
-			}
+			return nil
+		})
+		if errors.Is(err, errTraceEnded) {
+			return nil
 		}
-		return nil
+		return err
 	})
 	if failed {
 		return nil // A driver may repeat the error that visit was given on every later call.

@@ -19,6 +19,8 @@ type Sample struct {
 	// SelfGenerated is set if the outputs came from aotpack's own evaluator. Matching them shows that
 	// the package is self-consistent, not that it agrees with the source model.
 	SelfGenerated bool
+	// Entry names the entry that it runs. Empty means the first.
+	Entry string
 }
 
 // Samples reads the samples that are stored in the package.
@@ -33,7 +35,7 @@ func (p *Package) Samples() (samples []Sample, err error) {
 			if err != nil {
 				return err
 			}
-			samples = append(samples, Sample{stored.Name, inputs, outputs, stored.SelfGenerated})
+			samples = append(samples, Sample{stored.Name, inputs, outputs, stored.SelfGenerated, p.manifest.Entries[stored.Entry].Name})
 		}
 		return nil
 	})
@@ -70,11 +72,15 @@ func (r Result) String() string {
 // Compare holds the outputs of a run, by whatever engine, to each output that the sample has.
 // A missing output, or one of another type or shape, is an error.
 func (p *Package) Compare(sample Sample, outputs map[string]*tensor.Tensor) ([]Result, error) {
-	if err := checkOutputNames(p.manifest, sample.Outputs); err != nil {
+	entry, err := findEntry(p.manifest, sample.Entry)
+	if err == nil {
+		err = checkOutputNames(entry, sample.Outputs)
+	}
+	if err != nil {
 		return nil, invalidInput(fmt.Errorf("sample %q: %w", sample.Name, err))
 	}
 	var results []Result
-	for _, port := range p.manifest.Main().Outputs {
+	for _, port := range entry.Outputs {
 		got, want := outputs[port.Name], sample.Outputs[port.Name]
 		if want == nil {
 			continue
@@ -124,6 +130,7 @@ func (r *Report) String() string {
 
 // Validate runs the samples, or the package's own if none is given, and compares their outputs.
 // The package must still be open for that; after SwapWeights it is the one that gave the weights.
+// Samples run in order on one fresh state, if the package has state.
 // Values that differ are not an error: ask the report whether it is OK.
 func (m *Model) Validate(ctx context.Context, samples ...Sample) (report *Report, err error) {
 	if len(samples) == 0 {
@@ -139,9 +146,14 @@ func (m *Model) Validate(ctx context.Context, samples ...Sample) (report *Report
 		return nil, err
 	}
 	defer func() { err = cmp.Or(err, session.Close()) }()
+	state, err := m.NewState()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = cmp.Or(err, state.Close()) }()
 	report = &Report{Device: m.Device(), Architecture: m.Architecture()}
 	for _, sample := range samples {
-		outputs, err := session.Run(ctx, sample.Inputs)
+		outputs, err := session.Call(sample.Entry, state).Run(ctx, sample.Inputs)
 		if err != nil {
 			return nil, fmt.Errorf("sample %q: %w", sample.Name, err)
 		}

@@ -5,38 +5,50 @@ import (
 	"unsafe"
 )
 
+// A Step of a graph is a launch, or else branches of launches that may run side by side.
+type Step struct {
+	Launch   *Launch
+	Branches [][]*Launch // none is empty
+}
+
 // A graphNode is a captured launch.
 type graphNode uintptr
 
-// A fork shapes a capture into branches, by setting which nodes the stream's next launch follows.
-type fork struct {
-	thread Thread
-	stream Stream
-	isOpen bool
-	origin []graphNode // what each branch follows
-	ends   []graphNode // of the branches so far
-}
-
-// prepare is called before each launch is captured.
-func (f *fork) prepare(l *Launch) error {
-	joins := l.JoinsBranches && f.isOpen
-	if !joins && !l.StartsBranch {
-		return nil
+// capture adds a step to a stream's capture. It shapes branches by setting which nodes the stream's
+// next launch follows.
+func (t Thread) capture(step Step, s Stream) error {
+	if step.Launch != nil {
+		return t.Launch(step.Launch, s)
 	}
-	next, err := f.thread.captureDependencies(f.stream)
+	origin, err := t.captureDependencies(s)
 	if err != nil {
 		return err
 	}
-	if joins {
-		next, f.ends, f.isOpen = append(f.ends, next...), nil, false
+	var ends []graphNode
+	for i, branch := range step.Branches {
+		for _, l := range branch {
+			if err := t.Launch(l, s); err != nil {
+				return err
+			}
+		}
+		end, err := t.captureDependencies(s)
+		if err != nil {
+			return err
+		}
+		next := origin
+		if ends = append(ends, end...); i == len(step.Branches)-1 {
+			next = ends
+		}
+		if err := t.setCaptureDependencies(s, next); err != nil {
+			return err
+		}
 	}
-	if l.StartsBranch && f.isOpen {
-		next, f.ends = f.origin, append(f.ends, next...)
-	} else if l.StartsBranch {
-		f.origin, f.isOpen = next, true
-	}
+	return nil
+}
+
+func (t Thread) setCaptureDependencies(s Stream, nodes []graphNode) error {
 	const replace = 1
-	return f.thread.driver.call("cuStreamUpdateCaptureDependencies", uintptr(f.stream), uintptr(unsafe.Pointer(unsafe.SliceData(next))), uintptr(len(next)), replace)
+	return t.driver.call("cuStreamUpdateCaptureDependencies", uintptr(s), uintptr(unsafe.Pointer(unsafe.SliceData(nodes))), uintptr(len(nodes)), replace)
 }
 
 func (t Thread) captureDependencies(s Stream) ([]graphNode, error) {

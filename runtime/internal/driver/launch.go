@@ -47,8 +47,6 @@ type Launch struct {
 	SharedBytes uint32
 	// Programmatic lets the kernel start before the one ahead of it has ended.
 	Programmatic bool
-	// These shape a captured graph, as in plan.Launch.
-	JoinsBranches, StartsBranch bool
 	// Args holds the bytes of each argument.
 	Args [][]byte
 }

@@ -48,3 +48,19 @@ func (t Thread) Download(to []byte, from uint64, stream Stream) error {
 	}
 	return t.driver.call("cuMemcpyDtoHAsync_v2", uintptr(unsafe.Pointer(&to[0])), uintptr(from), uintptr(len(to)), uintptr(stream))
 }
+
+// Copy queues a copy within the device.
+func (t Thread) Copy(to, from uint64, size int64, stream Stream) error {
+	if size == 0 {
+		return nil
+	}
+	return t.driver.call("cuMemcpyDtoDAsync_v2", uintptr(to), uintptr(from), uintptr(size), uintptr(stream))
+}
+
+// Zero queues the clearing of device memory.
+func (t Thread) Zero(address uint64, size int64, stream Stream) error {
+	if size == 0 {
+		return nil
+	}
+	return t.driver.call("cuMemsetD8Async", uintptr(address), 0, uintptr(size), uintptr(stream))
+}

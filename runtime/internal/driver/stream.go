@@ -61,17 +61,17 @@ func (t Thread) Elapsed(start, end Event) (time.Duration, error) {
 	return time.Duration(float64(milliseconds) * float64(time.Millisecond)), err
 }
 
-// Capture returns a graph of the launches, using an idle stream to record them.
+// Capture returns a graph of the steps. It uses a stream to record them, and queues nothing on it.
 //
 // Capture takes over spare, which is 0 or a graph of the same kernels. Updating that costs much less
 // than instantiating anew, and leaves its queued runs as they were.
-func (t Thread) Capture(s Stream, launches []Launch, spare Graph) (graph Graph, err error) {
+func (t Thread) Capture(s Stream, steps []Step, spare Graph) (graph Graph, err error) {
 	defer func() {
 		if spare != 0 && graph != spare {
 			t.discard("cuGraphExecDestroy", uintptr(spare))
 		}
 	}()
-	source, err := t.record(s, launches)
+	source, err := t.record(s, steps)
 	if source != 0 {
 		defer t.discard("cuGraphDestroy", source)
 	}
@@ -92,17 +92,14 @@ func (t Thread) Capture(s Stream, launches []Launch, spare Graph) (graph Graph, 
 func (t Thread) discard(function string, handle uintptr) { _ = t.driver.call(function, handle) }
 
 // record may return a graph along with an error.
-func (t Thread) record(s Stream, launches []Launch) (source uintptr, err error) {
+func (t Thread) record(s Stream, steps []Step) (source uintptr, err error) {
 	// In the default mode, a capture would make other threads' allocations fail.
 	const threadLocal = 1
 	if err := t.driver.call("cuStreamBeginCapture_v2", uintptr(s), threadLocal); err != nil {
 		return 0, err
 	}
-	branches := fork{thread: t, stream: s}
-	for i := 0; i < len(launches) && err == nil; i++ {
-		if err = branches.prepare(&launches[i]); err == nil {
-			err = t.Launch(&launches[i], s)
-		}
+	for i := 0; i < len(steps) && err == nil; i++ {
+		err = t.capture(steps[i], s)
 	}
 	ended := t.driver.call("cuStreamEndCapture", uintptr(s), uintptr(unsafe.Pointer(&source)))
 	return source, cmp.Or(err, ended)
