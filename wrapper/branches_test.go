@@ -6,7 +6,6 @@ import (
 
 	"github.com/aotpack/aotpack/aot/plantest"
 	"github.com/aotpack/aotpack/aot/tensor"
-	"github.com/aotpack/aotpack/runtime"
 	"github.com/aotpack/aotpack/wrapper/wrappertest"
 )
 
@@ -45,13 +44,7 @@ func TestBothEnginesBranchAlike(t *testing.T) {
 	// As users build it on many cores. Some warnings need the optimiser.
 	runner := filepath.Join(build(t, b.dir, "", "-DCMAKE_UNITY_BUILD=OFF", "-DCMAKE_BUILD_TYPE=Release"), "digits_run")
 
-	pkg, err := runtime.Open(b.dir)
-	must(t, err)
-	plantest.CloseAtEnd(t, pkg)
-	model, err := pkg.Load(t.Context(), "sim")
-	must(t, err)
-	plantest.CloseAtEnd(t, model)
-	session, err := model.NewSession()
+	session, err := b.loadOnSimulator(t).NewSession()
 	must(t, err)
 
 	for n, want := range []int64{23_7_98, 423_7_98, 4123_6_7_98, 4123_65_7_98} {

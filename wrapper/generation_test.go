@@ -139,9 +139,11 @@ func checkGeneratingCommands(t *testing.T, b bench, runner string) {
 		{[]string{"time", "--seconds=0"}, 0, "prefill of 12 tokens: median"},
 		{[]string{"time", "--depth=23"}, 1, "it must be from 1 to 22"},
 		{[]string{"time", "--batch=5"}, 1, "at most 4 rows"},
-		{[]string{"time", first}, 2, "time takes no file"},
+		{[]string{"time", "--seconds=0.05", first}, 0, "later runs: median"}, // more than one state has room for
 		{[]string{"generate", "--ids=1"}, 0, "finish: length"},
 		{[]string{"generate", "--ids=1,101"}, 1, "outside the vocabulary of 101"},
+		{[]string{"generate", "--ids=1", "--stop-tokens=101"}, 1, "token 0 of the stop tokens is 101"},
+		{[]string{"generate", "--ids=1", "--temperature=-1"}, 1, "temperature is -1"},
 		{[]string{"generate", "--ids=1,"}, 2, `--ids takes whole numbers`},
 		{[]string{"generate", "--ids=1", "--top-p=0"}, 2, "--top-p must be above 0"},
 		{[]string{"generate", writeTensors(t, tensors{"ids": tensor.New(tensor.Int64, 2, 2)})}, 1, "must hold one prompt"},

@@ -1,14 +1,17 @@
 package wrapper_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/aotpack/aotpack/aot/plantest"
 	"github.com/aotpack/aotpack/aot/tensor"
+	"github.com/aotpack/aotpack/runtime"
 	"github.com/aotpack/aotpack/wrapper/wrappertest"
 )
 
@@ -129,7 +132,7 @@ func flowRuns() []flowRun {
 	return runs
 }
 
-func TestLoopsBranchesAndTheGraphCache(t *testing.T) {
+func TestBothEnginesLoopBranchAndCacheAlike(t *testing.T) {
 	slow(t)
 	b, runs := simulated(t, flow(t), "sm_90"), flowRuns()
 	program := filepath.Join(build(t, "testdata/replay", addressSanitizer, "-DPACKAGE="+b.dir), "replay")
@@ -139,7 +142,73 @@ func TestLoopsBranchesAndTheGraphCache(t *testing.T) {
 	for _, r := range runs {
 		args = append(args, r.entry, fmt.Sprint(r.n), fmt.Sprint(r.place))
 	}
-	if got, want := fmt.Sprint(strings.Fields(b.run(t, program, args...))), fmt.Sprint(flowResults(runs)); got != want {
+	want, cppLog, goLog := fmt.Sprint(flowResults(runs)), filepath.Join(t.TempDir(), "cpp"), filepath.Join(t.TempDir(), "go")
+	b.environ = append(b.environ, "AOTPACK_SIM_LOG="+cppLog)
+	if got := fmt.Sprint(strings.Fields(b.run(t, program, args...))); got != want {
 		t.Errorf("C++ gives\n%s\nand not\n%s", got, want)
 	}
+	if got := fmt.Sprint(replayInGo(t, b, runs, goLog)); got != want {
+		t.Errorf("Go gives\n%s\nand not\n%s", got, want)
+	}
+
+	inCPP, inGo := graphCalls(t, cppLog), graphCalls(t, goLog)
+	for i := range max(len(inCPP), len(inGo)) {
+		if i >= min(len(inCPP), len(inGo)) || inCPP[i] != inGo[i] {
+			around := func(calls []string) string { return strings.Join(calls[max(0, i-8):min(len(calls), i+8)], "\n") }
+			t.Fatalf("the executors' calls differ at %d. C++ makes\n%s\nand Go makes\n%s", i, around(inCPP), around(inGo))
+		}
+	}
+	all := strings.Join(inCPP, "\n")
+	for _, call := range []string{"cuGraphInstantiate", "cuGraphExecUpdate", "cuGraphExecDestroy", "programmatic"} {
+		if count := strings.Count(all, call); count < 100 {
+			t.Errorf("the runs have %s only %d times", call, count)
+		}
+	}
+}
+
+// graphCalls returns the calls of a log that capture, make, update, launch or destroy graphs, up to
+// the last launch. The order in which a closing session destroys its graphs is no part of the policy.
+func graphCalls(t *testing.T, log string) []string {
+	calls := regexp.MustCompile(`(?m)^cu(Graph|Launch|Stream(Begin|End)Capture).*$`).FindAllString(readFile(t, log), -1)
+	for !strings.HasPrefix(calls[len(calls)-1], "cuGraphLaunch") {
+		calls = calls[:len(calls)-1]
+	}
+	return calls
+}
+
+// replayInGo does what testdata/replay does.
+func replayInGo(t *testing.T, b bench, runs []flowRun, log string) (results []int64) {
+	model := b.loadOnSimulator(t)
+	controls, err := b.simulatedDevice(t).Controls()
+	must(t, err)
+	controls.LogTo(log)
+	defer controls.LogTo("")
+
+	session, err := model.NewSession()
+	must(t, err)
+	state, err := model.NewState()
+	must(t, err)
+	x, err := model.NewBuffer(tensor.Uint8, 256)
+	must(t, err)
+	places := make([]*runtime.Buffer, 16)
+	for i := range places {
+		places[i], err = model.NewBuffer(tensor.Int64)
+		must(t, err)
+	}
+	for _, r := range runs {
+		input := x.Tensor()
+		input.Shape[0] = int64(r.n)
+		err := session.Call(r.entry, state).RunDevice(t.Context(),
+			map[string]runtime.DeviceTensor{"x": input}, map[string]runtime.DeviceTensor{"result": places[r.place].Tensor()})
+		if _, faulted := errors.AsType[*runtime.FaultError](err); faulted {
+			must(t, state.Reset())
+			results = append(results, -1)
+			continue
+		}
+		must(t, err)
+		result, err := places[r.place].Download()
+		must(t, err)
+		results = append(results, result.Int(0))
+	}
+	return results
 }

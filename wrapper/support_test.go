@@ -10,6 +10,7 @@ import (
 
 	"github.com/aotpack/aotpack/aot/plantest"
 	"github.com/aotpack/aotpack/aot/toolchain"
+	"github.com/aotpack/aotpack/runtime"
 	"github.com/aotpack/aotpack/runtime/sim"
 	"github.com/aotpack/aotpack/wrapper/wrappertest"
 )
@@ -51,11 +52,25 @@ func simulated(t *testing.T, p *plantest.Plan, arch string) bench {
 	return b
 }
 
-func (b bench) simulator(t *testing.T) []string {
+func (b bench) simulator(t *testing.T) []string { return b.simulatedDevice(t).Environ() }
+
+func (b bench) simulatedDevice(t *testing.T) *sim.Device {
 	t.Helper()
 	device, err := sim.Prepare(t.Context(), os.DirFS(b.dir), b.manifest(t), b.arch)
 	must(t, err)
-	return device.Environ()
+	return device
+}
+
+// loadOnSimulator loads the package in the Go runtime until the test ends.
+func (b bench) loadOnSimulator(t *testing.T) *runtime.Model {
+	t.Helper()
+	pkg, err := runtime.Open(b.dir)
+	must(t, err)
+	plantest.CloseAtEnd(t, pkg)
+	model, err := pkg.Load(t.Context(), "sim")
+	must(t, err)
+	plantest.CloseAtEnd(t, model)
+	return model
 }
 
 // exit runs a program, and returns its output and exit status.

@@ -140,8 +140,8 @@ class Run {
   virtual void start_branch() = 0;
   virtual void join_branches() = 0;
 
-  // A predicate is a byte on the device, read when the run gets there. The pass goes through each
-  // list of steps once, whatever the byte will be.
+  // A predicate is a byte on the device, read when the run gets there. Whatever it will be, the
+  // pass goes once through each list of steps that may run.
   virtual void repeat_while(Address predicate, int64_t at_most, Steps body) = 0;
   virtual void if_else(Address predicate, Steps then, Steps otherwise) = 0;
 

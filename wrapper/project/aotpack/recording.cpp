@@ -23,6 +23,7 @@ class Recording::Recorder final : public Launcher {
   }
 
   void repeat_while(Address predicate, int64_t at_most, Steps body) override {
+    if (at_most <= 0) return;
     Step loop{Step::kLoop, 0, predicate, at_most, record(body), {}};
     steps_.push_back(std::move(loop));
   }

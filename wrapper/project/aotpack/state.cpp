@@ -8,6 +8,7 @@ namespace AOTPACK_NAMESPACE {
 
 State::State(std::shared_ptr<const Model> model) : model_(std::move(model)) {
   const ContextScope scope(model_->device().context());
+  stream_ = make_stream(model_->device(), CU_STREAM_NON_BLOCKING);
   done_ = make_event(model_->device(), CU_EVENT_DISABLE_TIMING);
 }
 
@@ -21,12 +22,11 @@ State::State(const State& other) : State(other.model_) {
   fresh_ = false;
   if (block_.bytes() == 0) return;
 
-  const Stream stream = make_stream(device, CU_STREAM_NON_BLOCKING);
-  check(driver().cuStreamWaitEvent(stream.get(), other.done_.get(), 0), "follow the state's runs");
-  check(driver().cuMemcpyDtoDAsync_v2(block_.start(), other.block_.start(), block_.bytes(),
-                                      stream.get()),
+  const CUstream stream = stream_.get();
+  check(driver().cuStreamWaitEvent(stream, other.done_.get(), 0), "follow the state's runs");
+  check(driver().cuMemcpyDtoDAsync_v2(block_.start(), other.block_.start(), block_.bytes(), stream),
         "copy the state");
-  check(driver().cuStreamSynchronize(stream.get()), "copy the state");
+  check(driver().cuStreamSynchronize(stream), "copy the state");
 }
 
 State::~State() {
@@ -36,7 +36,16 @@ State::~State() {
 
 void State::reset() {
   const std::lock_guard<std::mutex> lock(mutex_);
+  if (fresh_) return;
+  const ContextScope scope(model_->device().context());
+  queue_zeros(block_);
   fresh_ = true;
+}
+
+void State::queue_zeros(const Block& block) {
+  check(driver().cuStreamWaitEvent(stream_.get(), done_.get(), 0), "follow the state's runs");
+  fill_with_zeros(block.start(), block.bytes(), stream_.get());
+  check(driver().cuEventRecord(done_.get(), stream_.get()), "clear the state");
 }
 
 void State::take_shapes(const Shapes& shapes) {
@@ -49,7 +58,9 @@ void State::take_shapes(const Shapes& shapes) {
   if (bytes != block_.sizes()) {
     check(driver().cuEventSynchronize(done_.get()), "finish the state's runs");
     block_ = {};
-    block_ = Block(model_->device(), bytes);
+    Block block(model_->device(), bytes);
+    queue_zeros(block);
+    block_ = std::move(block);
   }
   sizes_.assign(shapes.state_sizes().begin(), shapes.state_sizes().end());
 }
@@ -77,7 +88,6 @@ State::Lease::Lease(State& state, const Shapes& shapes) : state_(state), lock_(s
 
 void State::Lease::begin(CUstream stream) {
   check(driver().cuStreamWaitEvent(stream, state_.done_.get(), 0), "follow the state's runs");
-  if (state_.fresh_) fill_with_zeros(state_.block_.start(), state_.block_.bytes(), stream);
   state_.fresh_ = false;
 }
 

@@ -11,7 +11,7 @@
 
 namespace AOTPACK_NAMESPACE {
 
-// Safe to share between threads. Whatever uses the memory follows the last run that was queued.
+// Safe to share between threads. Whatever uses the memory follows the use that was queued last.
 class State {
  public:
   // A run's hold on the state, for as long as it takes to queue it. The context must be current.
@@ -37,19 +37,21 @@ class State {
 
   const Model& model() const { return *model_; }
 
-  // The memory stays, so that the graphs over it serve again.
+  // Queues the zeroing. The memory stays, so that the graphs over it serve again.
   void reset();
 
  private:
+  void queue_zeros(const Block& block);
   void take_shapes(const Shapes& shapes);
   void require_shapes(const Shapes& shapes) const;
 
   const std::shared_ptr<const Model> model_;  // first, so that the device outlives the rest
   mutable std::mutex mutex_;
-  Event done_;
+  Stream stream_;
+  Event done_;  // recorded after each use of the block
   Block block_;
   std::vector<int64_t> sizes_;  // the shapes, end to end
-  bool fresh_ = true;           // it stands for zeros of any shape, whatever the block holds
+  bool fresh_ = true;           // the block is zeros, and may take other shapes
 };
 
 }  // namespace AOTPACK_NAMESPACE

@@ -3,15 +3,12 @@
 package cppengine
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -25,7 +22,6 @@ import (
 	"github.com/aotpack/aotpack/aot/toolchain/cache"
 	"github.com/aotpack/aotpack/runtime"
 	"github.com/aotpack/aotpack/runtime/sim"
-	"github.com/aotpack/aotpack/weights"
 )
 
 // An Engine is a package's runner and a device. Each call starts the runner once.
@@ -34,8 +30,9 @@ type Engine struct {
 	program   string
 	removeDir func()
 
-	ordinal int
-	environ []string
+	manifest *plan.Manifest
+	ordinal  int
+	environ  []string
 
 	device       runtime.Device
 	architecture string
@@ -63,7 +60,7 @@ func Open(ctx context.Context, fsys fs.FS, m *plan.Manifest, device string, sett
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{program: filepath.Join(dir, m.Name+"_run"), removeDir: removeDir}
+	e := &Engine{program: filepath.Join(dir, m.Name+"_run"), removeDir: removeDir, manifest: m}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		// Next to simulated kernels, the runtime's own time is nothing, and its compile time is not.
@@ -102,25 +99,31 @@ func (e *Engine) Device() runtime.Device { return e.device }
 // Architecture returns the architecture that the runner picked, once something has run.
 func (e *Engine) Architecture() string { return e.architecture }
 
-// Run runs the model once.
+// A Call is the inputs of one run, and the name of its entry. No name means the first.
+type Call struct {
+	Entry  string
+	Inputs map[string]*tensor.Tensor
+}
+
+// Run runs the first entry once, on a fresh state.
 func (e *Engine) Run(ctx context.Context, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
-	outputs, err := e.runEach(ctx, []map[string]*tensor.Tensor{inputs})
+	outputs, err := e.RunEach(ctx, Call{Inputs: inputs})
 	if err != nil {
 		return nil, err
 	}
 	return outputs[0], nil
 }
 
-// Validate runs the samples in one session, and has pkg compare the outputs.
+// Validate runs the samples in order on one fresh state, and has pkg compare the outputs.
 func (e *Engine) Validate(ctx context.Context, pkg *runtime.Package, samples ...runtime.Sample) (*runtime.Report, error) {
 	if len(samples) == 0 {
 		return nil, errors.New("there are no samples to validate")
 	}
-	inputs := make([]map[string]*tensor.Tensor, len(samples))
+	calls := make([]Call, len(samples))
 	for i, sample := range samples {
-		inputs[i] = sample.Inputs
+		calls[i] = Call{sample.Entry, sample.Inputs}
 	}
-	outputs, err := e.runEach(ctx, inputs)
+	outputs, err := e.RunEach(ctx, calls...)
 	if err != nil {
 		return nil, fmt.Errorf("sample %q: %w", samples[min(len(outputs), len(samples)-1)].Name, err)
 	}
@@ -135,26 +138,19 @@ func (e *Engine) Validate(ctx context.Context, pkg *runtime.Package, samples ...
 	return report, nil
 }
 
-// Benchmark times back-to-back runs as runtime.Session.Benchmark does.
+// Benchmark times back-to-back runs of the first entry as runtime.Session.Benchmark does.
 func (e *Engine) Benchmark(ctx context.Context, inputs map[string]*tensor.Tensor, duration time.Duration) (runtime.Timing, error) {
-	dir, err := os.MkdirTemp("", "aotpack-run")
-	if err != nil {
-		return runtime.Timing{}, err
-	}
-	defer os.RemoveAll(dir)
-	file := filepath.Join(dir, "inputs")
-	if err := writeTensors(file, inputs); err != nil {
-		return runtime.Timing{}, err
-	}
-	r, err := e.call(ctx, "time", file, "--seconds", fmt.Sprint(duration.Seconds()))
-	fromMicroseconds := func(n float64) time.Duration { return time.Duration(n * float64(time.Microsecond)) }
-	return runtime.Timing{
-		Median: fromMicroseconds(r.Median), Min: fromMicroseconds(r.Min), Max: fromMicroseconds(r.Max), Runs: r.Runs,
-	}, err
+	return e.BenchmarkCall(ctx, Call{Inputs: inputs}, duration)
 }
 
-// runEach runs the model on each set of inputs. With an error, it returns the outputs so far.
-func (e *Engine) runEach(ctx context.Context, inputs []map[string]*tensor.Tensor) (outputs []map[string]*tensor.Tensor, err error) {
+// BenchmarkCall is like Benchmark for any entry. Each run starts from a fresh state.
+func (e *Engine) BenchmarkCall(ctx context.Context, c Call, duration time.Duration) (runtime.Timing, error) {
+	r, err := e.callOn(ctx, c, "time", "--seconds", fmt.Sprint(duration.Seconds()))
+	return r.timing(), err
+}
+
+// RunEach makes the calls in order, on one fresh state. With an error, it returns the outputs so far.
+func (e *Engine) RunEach(ctx context.Context, calls ...Call) (outputs []map[string]*tensor.Tensor, err error) {
 	dir, err := os.MkdirTemp("", "aotpack-run")
 	if err != nil {
 		return nil, err
@@ -162,14 +158,15 @@ func (e *Engine) runEach(ctx context.Context, inputs []map[string]*tensor.Tensor
 	defer os.RemoveAll(dir)
 	path := func(role string, i int) string { return filepath.Join(dir, role+strconv.Itoa(i)) }
 	args := []string{"run"}
-	for i, tensors := range inputs {
-		if err := writeTensors(path("inputs", i), tensors); err != nil {
+	for i, c := range calls {
+		inputs, err := e.stage(c, path("inputs", i))
+		if err != nil {
 			return nil, err
 		}
-		args = append(args, path("inputs", i), path("outputs", i))
+		args = append(append(args, inputs...), path("outputs", i))
 	}
 	_, failure := e.call(ctx, args...)
-	for i := range inputs {
+	for i := range calls {
 		tensors, err := readTensors(path("outputs", i))
 		if err != nil {
 			return outputs, cmp.Or(failure, err)
@@ -177,54 +174,4 @@ func (e *Engine) runEach(ctx context.Context, inputs []map[string]*tensor.Tensor
 		outputs = append(outputs, tensors)
 	}
 	return outputs, failure
-}
-
-// A reply is what the runner prints for --json.
-type reply struct {
-	Device       string  `json:"device"`
-	Architecture string  `json:"architecture"`
-	Median       float64 `json:"median_us"`
-	Min          float64 `json:"min_us"`
-	Max          float64 `json:"max_us"`
-	Runs         int     `json:"runs"`
-}
-
-func (e *Engine) call(ctx context.Context, args ...string) (r reply, err error) {
-	// Open has verified the package.
-	args = append(args, "--no-verify", "--json", "--device", strconv.Itoa(e.ordinal), "--package", filepath.Dir(e.program))
-	cmd := exec.CommandContext(ctx, e.program, args...)
-	var stdout, stderr bytes.Buffer
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), e.environ...), &stdout, &stderr
-	if err := cmd.Run(); err != nil {
-		name := filepath.Base(e.program)
-		message := strings.TrimSpace(strings.TrimPrefix(stderr.String(), name+": "))
-		if cmd.ProcessState.ExitCode() != 1 || message == "" {
-			message = strings.TrimSpace(fmt.Sprintf("%s: %v\n%s", name, err, message))
-		}
-		return r, cmp.Or(ctx.Err(), errors.New(message))
-	}
-	// Kernels may print, too.
-	lines := bytes.Split(bytes.TrimSpace(stdout.Bytes()), []byte("\n"))
-	if err := json.Unmarshal(lines[len(lines)-1], &r); err != nil {
-		return r, fmt.Errorf("cannot read the runner's reply: %w", err)
-	}
-	e.architecture, e.device.Name = r.Architecture, r.Device
-	e.device.Simulator = strings.Contains(strings.ToLower(r.Device), "simulator")
-	return r, nil
-}
-
-func writeTensors(path string, tensors map[string]*tensor.Tensor) error {
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(weights.WriteSafetensors(file, tensors), file.Close())
-}
-
-func readTensors(path string) (map[string]*tensor.Tensor, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	return weights.ReadSafetensors(data)
 }

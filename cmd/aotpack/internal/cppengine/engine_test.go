@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -93,6 +94,88 @@ func TestEngine(t *testing.T) {
 		if left := copiesIn(t, cacheRoot, weights); len(left) > 0 {
 			t.Errorf("%+v: the weights are left in %q", c, left)
 		}
+	}
+}
+
+// openBoth opens a package in the Go runtime, which reads its samples, and in the engine.
+func openBoth(t *testing.T, path, device string) (*runtime.Package, *Engine) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("builds a C++ project")
+	}
+	t.Parallel()
+	pkg, err := runtime.Open(path)
+	must(t, err)
+	plantest.CloseAtEnd(t, pkg)
+	m, err := plan.Read(pkg.FS())
+	must(t, err)
+	e, err := Open(t.Context(), pkg.FS(), m, device, toolchain.Settings{})
+	must(t, err)
+	plantest.CloseAtEnd(t, e)
+	return pkg, e
+}
+
+// checkSamples validates a package's own samples, and times the last.
+func checkSamples(t *testing.T, pkg *runtime.Package, e *Engine) {
+	t.Helper()
+	samples, err := pkg.Samples()
+	must(t, err)
+	report, err := e.Validate(t.Context(), pkg, samples...)
+	if must(t, err); !report.OK() {
+		t.Errorf("the report is\n%v", report)
+	}
+	last := samples[len(samples)-1]
+	if timing, err := e.BenchmarkCall(t.Context(), Call{last.Entry, last.Inputs}, time.Millisecond); err != nil || timing.Runs == 0 {
+		t.Errorf("BenchmarkCall gave %+v, %v", timing, err)
+	}
+	_, err = e.RunEach(t.Context(), Call{"absent", last.Inputs})
+	wantError(t, err, `unknown entry "absent"`)
+}
+
+func TestPackageOfFormat1(t *testing.T) {
+	device, _ := plantest.Target("compute_80")
+	pkg, e := openBoth(t, "../../testdata/common/first-release.aotpkg", device)
+	checkSamples(t, pkg, e)
+	_, err := e.Generate(t.Context(), []int64{1}, nil)
+	wantError(t, err, "does not generate")
+}
+
+func TestGeneratingPackage(t *testing.T) {
+	device, arch := plantest.Target("sm_80")
+	p := plantest.Toy()
+	p.Manifest.Weights.External = true // though it has none
+	pkg, e := openBoth(t, wrappertest.Write(t, p, arch), device)
+	checkSamples(t, pkg, e)
+
+	prompt := []int64{2, 7, 1, 8, 2, 8}
+	greedy := plantest.ToyTokens(prompt, plantest.ToyContext-len(prompt), 0)
+	for _, c := range []struct {
+		options *runtime.GenerateOptions
+		ids     []int64
+		finish  runtime.Finish
+	}{
+		{nil, greedy, runtime.FinishContext},
+		{&runtime.GenerateOptions{StopTokens: []int64{plantest.ToyPoison, greedy[1]}}, greedy[:2], runtime.FinishStop},
+		{
+			&runtime.GenerateOptions{Temperature: new(0.75), TopK: new(5), TopP: new(0.5), RepetitionPenalty: new(1.25), Seed: -3, MaxTokens: new(4)},
+			plantest.ToyTokens(prompt, 4, plantest.ToyNoise(0.75, 5, 0.5, 1.25, -3)), runtime.FinishLength,
+		},
+	} {
+		got, err := e.Generate(t.Context(), prompt, c.options)
+		if must(t, err); !slices.Equal(got.IDs, c.ids) || got.Finish != c.finish || got.DecodeCaptures != 1 || got.Prefill <= 0 || got.Token <= 0 {
+			t.Errorf("got %+v, want %v and %s", got, c.ids, c.finish)
+		}
+	}
+	_, err := e.Generate(t.Context(), nil, nil)
+	wantError(t, err, "the prompt is empty")
+	if _, err = e.Generate(t.Context(), prompt, &runtime.GenerateOptions{TopP: new(0.0)}); fmt.Sprint(err) != "--top-p must be above 0" {
+		t.Errorf("a top-p of 0 gave %v", err)
+	}
+
+	timing, err := e.BenchmarkGeneration(t.Context(), 10, 2, nil, time.Millisecond)
+	// Each round prefills both rows, and steps them to the end of the context.
+	if must(t, err); timing.Depth != 10 || timing.DecodeCaptures != 1 || timing.Decode.Median <= 0 || timing.Decode.Runs != timing.Prefill.Runs/2*13 {
+		t.Errorf("BenchmarkGeneration gave %+v", timing)
 	}
 }
 

@@ -68,10 +68,14 @@ func (s source) update(dir string, file *plan.File) error {
 
 // copyExternalWeights gives dir what a runner reads of a package whose weights are not linked in.
 func (s source) copyExternalWeights(dir string) error {
-	if w := s.manifest.Weights; w.GetExternal() && w.Size > 0 {
-		return errors.Join(s.copy(dir, plan.ManifestName), s.copy(dir, w.Path))
+	w := s.manifest.Weights
+	if !w.GetExternal() {
+		return nil
 	}
-	return nil
+	if err := s.copy(dir, plan.ManifestName); err != nil || w.Size == 0 {
+		return err
+	}
+	return s.copy(dir, w.Path)
 }
 
 func (s source) copy(dir, name string) error {

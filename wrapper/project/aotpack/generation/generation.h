@@ -10,7 +10,7 @@ struct Sampling {
   int64_t top_k;             // 0 is off
   float top_p;               // 1 is off
   float repetition_penalty;  // 1 is off
-  uint64_t seed;
+  int64_t seed;
 };
 
 // What a caller chooses of a sequence.

@@ -17,7 +17,7 @@ struct Settings {
   alignas(16) int64_t top_k;
   alignas(16) float top_p;
   alignas(16) float repetition_penalty;
-  alignas(16) uint64_t seed;
+  alignas(16) int64_t seed;
 };
 
 std::vector<size_t> state_sizes(const Generation& generation, size_t rows) {

@@ -10,6 +10,14 @@
 namespace AOTPACK_NAMESPACE {
 namespace {
 
+void check_ids(const Generation& generation, Span<int64_t> ids, const char* list) {
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (ids[i] >= 0 && ids[i] < generation.vocabulary) continue;
+    refuse(format("token %zu of the %s is %" PRId64 ", outside the vocabulary of %" PRId64, i, list,
+                  ids[i], generation.vocabulary));
+  }
+}
+
 void check_prompt(const Generation& generation, Span<int64_t> prompt) {
   if (prompt.size() == 0) refuse("the prompt is empty");
   if (!prompt.begin()) refuse("the prompt is null");
@@ -17,11 +25,7 @@ void check_prompt(const Generation& generation, Span<int64_t> prompt) {
     refuse(format("the prompt has %zu tokens, and the context holds %" PRId64, prompt.size(),
                   generation.context));
   }
-  for (size_t i = 0; i < prompt.size(); ++i) {
-    if (prompt[i] >= 0 && prompt[i] < generation.vocabulary) continue;
-    refuse(format("token %zu of the prompt is %" PRId64 ", outside the vocabulary of %" PRId64, i,
-                  prompt[i], generation.vocabulary));
-  }
+  check_ids(generation, prompt, "prompt");
 }
 
 void check_options(const SequenceOptions& options) {
@@ -45,6 +49,7 @@ Sequence::Sequence(const Generation& generation, uint64_t number, Span<int64_t> 
     : number_(number), stop_tokens_(options.stop_tokens.begin(), options.stop_tokens.end()) {
   check_prompt(generation, prompt);
   check_options(options);
+  check_ids(generation, options.stop_tokens, "stop tokens");
   room_ = generation.context - static_cast<int64_t>(prompt.size());
   limit_ = AOTPACK_FINISH_CONTEXT;
   if (options.max_tokens > 0 && options.max_tokens <= room_) {

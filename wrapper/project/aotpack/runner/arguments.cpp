@@ -12,7 +12,7 @@ namespace {
 
 constexpr char kUsage[] = R"(usage: %s COMMAND [OPTION]...
 
-Commands, whose files are safetensors and run in order on one state:
+Commands, whose files are safetensors. Those of run and validate go in order on one state.
   run INPUTS OUTPUTS...          run on each file of inputs, and write the outputs
   validate [INPUTS EXPECTED]...  compare outputs with those expected, by default the samples'
   time [INPUTS]                  time runs on the device, by default on the first sample
@@ -23,7 +23,7 @@ Options:
   --device N     the CUDA ordinal (default: 0)
   --entry NAME   the entry for the files that follow (default: the first)
   --seconds S    for how long to time (default: 1)
-  --json         print the result of any command but validate and verify as JSON
+  --json         print the result of run, time or generate as JSON
   --no-verify    validate the samples without checking the package's files first
 )";
 
@@ -34,7 +34,7 @@ Generation, whose defaults are the package's:
     --temperature T            0 is greedy
     --top-k K  --top-p P  --repetition-penalty R  --seed S
     --stop-tokens 1,2          in place of the package's; none if empty
-  time                         time prefill and decode, in place of runs
+  time                         with no file, time prefill and decode
     --depth N                  the prompts' length (default: half the context, at most 1024)
     --batch N                  how many sequences (default: 1)
 )";
@@ -72,9 +72,17 @@ double parse_number(const std::string& option, const std::string& text) {
   return value;
 }
 
+// Its range is the library's to check.
+float parse_setting(const std::string& option, const std::string& text) {
+  char* end = nullptr;
+  const float value = std::strtof(text.c_str(), &end);
+  if (text.empty() || *end) throw UsageError(option + " takes a number, not " + quote(text));
+  return value;
+}
+
 // The C interface would take 0 as off.
 float parse_factor(const std::string& option, const std::string& text) {
-  const auto factor = static_cast<float>(parse_number(option, text));
+  const float factor = parse_setting(option, text);
   if (factor == 0) throw UsageError(option + " must be above 0");
   return factor;
 }
@@ -87,7 +95,7 @@ bool parse_generating(Arguments::Generating& to, const std::string& option,
   } else if (option == "--max-tokens") {
     to.max_tokens = parse_integer<int64_t>(option, value());
   } else if (option == "--temperature") {
-    to.temperature = static_cast<float>(parse_number(option, value()));
+    to.temperature = parse_setting(option, value());
   } else if (option == "--top-k") {
     to.top_k = parse_integer<int64_t>(option, value());
   } else if (option == "--top-p") {
@@ -95,7 +103,7 @@ bool parse_generating(Arguments::Generating& to, const std::string& option,
   } else if (option == "--repetition-penalty") {
     to.repetition_penalty = parse_factor(option, value());
   } else if (option == "--seed") {
-    to.seed = parse_integer<uint64_t>(option, value());
+    to.seed = parse_integer<int64_t>(option, value());
   } else if (option == "--stop-tokens") {
     to.stop_tokens = parse_ids(option, value());
   } else if (option == "--depth") {

@@ -26,7 +26,7 @@ struct Arguments {
     std::vector<int64_t> ids;
     std::optional<int64_t> max_tokens, top_k, depth;
     std::optional<float> temperature, top_p, repetition_penalty;
-    uint64_t seed = 0;
+    int64_t seed = 0;
     std::optional<std::vector<int64_t>> stop_tokens;
     uint32_t batch = 1;
   };

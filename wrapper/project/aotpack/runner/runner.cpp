@@ -24,11 +24,7 @@ class Commands {
     const std::string& command = arguments_.command;
     if (command == "run") return run();
     if (command == "validate") return files_.empty() ? validate_samples() : validate_files();
-    if (package_.generate && (command == "generate" || command == "time")) {
-      (command == "time" ? package_.time_generation : package_.generate)(package_, arguments_);
-      return true;
-    }
-    if (command == "generate") refuse("the package does not generate; build it with --generate");
+    if (command == "generate") return generate();
     if (command == "time") return time();
     if (command == "verify") return verify();
     throw UsageError(command.empty() ? "a command is needed" : "unknown command " + quote(command));
@@ -103,6 +99,10 @@ class Commands {
 
   bool time() {
     if (files_.size() > 1) throw UsageError("time takes one file");
+    if (files_.empty() && package_.time_generation) {
+      package_.time_generation(package_, arguments_);
+      return true;
+    }
     if (files_.empty()) require_samples();
     const Request request(package_, engine_,
                           files_.empty() ? package_.samples[0].entry : entry_of(files_[0]),
@@ -119,6 +119,12 @@ class Commands {
       std::printf("load and first run: %.1f ms\n", start);
       std::printf("later runs: %s\n", timing.text().c_str());
     }
+    return true;
+  }
+
+  bool generate() {
+    if (!package_.generate) refuse("the package does not generate; build it with --generate");
+    package_.generate(package_, arguments_);
     return true;
   }
 

@@ -5,16 +5,18 @@
 
 namespace AOTPACK_NAMESPACE {
 
-// A model with one session and one state. Each call is one of the C interface's, and the runner
+// A model with one session and two states. Each call is one of the C interface's, and the runner
 // uses no other.
 class Engine {
  public:
   using Tensors = Span<aotpack_tensor>;
+  enum WhichState { kMainState, kSpareState };
 
   virtual const char* last_error() const = 0;
   virtual const char* entry_name(size_t entry) const = 0;
   virtual const aotpack_port* input(size_t entry, size_t index) const = 0;
   virtual const aotpack_port* output(size_t entry, size_t index) const = 0;
+  virtual bool has_state() const = 0;
   virtual aotpack_status output_shape(size_t entry, Tensors inputs, size_t output,
                                       int64_t* shape) const = 0;
   virtual aotpack_status verify_package(const char* package) const = 0;
@@ -23,9 +25,10 @@ class Engine {
   virtual const char* device_name() const = 0;
   virtual const char* architecture() const = 0;
   virtual aotpack_status run(size_t entry, Tensors inputs, Tensors outputs) = 0;
-  virtual aotpack_status enqueue(size_t entry, Tensors inputs, Tensors outputs,
+  virtual aotpack_status enqueue(size_t entry, WhichState state, Tensors inputs, Tensors outputs,
                                  CUstream stream) = 0;
   virtual aotpack_status status() = 0;
+  virtual aotpack_status reset(WhichState state) = 0;
 
  protected:
   ~Engine() = default;

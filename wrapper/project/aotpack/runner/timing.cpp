@@ -27,11 +27,9 @@ class Stopwatch {
 
   // Returns the mean time of so many runs, in microseconds.
   double time(size_t runs) {
+    if (engine_.has_state()) lead_in();
     check(driver().cuEventRecord(start_.get(), stream_.get()), "start the clock");
-    for (size_t i = 0; i < runs; ++i) {
-      require_ok(engine_, engine_.enqueue(entry_, {inputs_.data(), inputs_.size()},
-                                          {outputs_.data(), outputs_.size()}, stream_.get()));
-    }
+    for (size_t i = 0; i < runs; ++i) enqueue(Engine::kMainState);
     check(driver().cuEventRecord(end_.get(), stream_.get()), "stop the clock");
     check(driver().cuStreamSynchronize(stream_.get()), "finish the runs");
     require_ok(engine_, engine_.status());
@@ -41,6 +39,19 @@ class Stopwatch {
   }
 
  private:
+  // The timed run starts from zeros. One on the spare state goes first, which hides both the
+  // zeroing and the latency of starting.
+  void lead_in() {
+    require_ok(engine_, engine_.reset(Engine::kMainState));
+    require_ok(engine_, engine_.reset(Engine::kSpareState));
+    enqueue(Engine::kSpareState);
+  }
+
+  void enqueue(Engine::WhichState state) {
+    require_ok(engine_, engine_.enqueue(entry_, state, {inputs_.data(), inputs_.size()},
+                                        {outputs_.data(), outputs_.size()}, stream_.get()));
+  }
+
   aotpack_tensor to_device(aotpack_tensor tensor) {
     const size_t bytes = byte_size(tensor.dtype, tensor.shape, tensor.rank);
     const Address address = memory_.emplace_back(allocate(device_, bytes)).get();
@@ -77,7 +88,8 @@ Timing time_runs(Engine& engine, int device, const Request& request, double seco
   size_t batch = 1;
   repeat_for(seconds / 5, [&] {
     const double one_run = std::max(stopwatch.time(batch), kBatchMicroseconds / kMaxBatchRuns);
-    batch = static_cast<size_t>(std::max(kBatchMicroseconds / one_run, 1.0));
+    if (!engine.has_state())
+      batch = static_cast<size_t>(std::max(kBatchMicroseconds / one_run, 1.0));
   });
   std::vector<double> means;
   repeat_for(seconds, [&] { means.push_back(stopwatch.time(batch)); });

@@ -44,7 +44,8 @@ struct Timing {
 Timing summarise(std::vector<double> times, size_t runs);
 
 // Uploads the inputs once, and then times back-to-back runs for about so many seconds. It warms up
-// for a further fifth of that, and times at least one run. The engine is loaded on that device.
+// for a further fifth of that, and times at least one run. The engine is loaded on that device. If
+// it has state, each run starts from zeros, and is a batch of its own.
 Timing time_runs(Engine& engine, int device, const Request& request, double seconds);
 
 }  // namespace AOTPACK_NAMESPACE
