@@ -17,13 +17,19 @@ import (
 // FuzzManifest takes a manifest through all that reads one: the decoder, the checker, binding and both
 // printers. The checksum would stop every mutation, so the fuzzer mutates what lies under it.
 func FuzzManifest(f *testing.F) {
-	text, err := os.ReadFile("../aot/plan/testdata/example.txtpb")
-	must(f, err)
-	example := new(plan.Manifest)
-	must(f, prototext.Unmarshal(text, example))
-	encoded, err := plan.Encode(example)
-	must(f, err)
-	f.Add(plantest.Unseal(encoded))
+	read := func(name string) []byte {
+		data, err := os.ReadFile("../aot/plan/testdata/" + name)
+		must(f, err)
+		return data
+	}
+	for _, name := range []string{"example.txtpb", "generation.txtpb"} {
+		example := new(plan.Manifest)
+		must(f, prototext.Unmarshal(read(name), example))
+		encoded, err := plan.Encode(example)
+		must(f, err)
+		f.Add(plantest.Unseal(encoded))
+	}
+	f.Add(plantest.Unseal(read("format1.pb")))
 
 	f.Fuzz(func(t *testing.T, body []byte) {
 		m, err := plan.Decode(plantest.Seal(body))

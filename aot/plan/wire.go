@@ -15,7 +15,7 @@ func survey(data []byte) error {
 		return err
 	}
 	if s.records > maxRecords {
-		return fmt.Errorf("the manifest's tables have %d entries, and the limit is %d", s.records, maxRecords)
+		return fmt.Errorf("the manifest's tables have %d records, and the limit is %d", s.records, maxRecords)
 	}
 	return nil
 }

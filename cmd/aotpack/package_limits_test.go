@@ -54,16 +54,19 @@ func TestPackageLimitsHoldInTwoGigabytes(t *testing.T) {
 	t.Parallel()
 	b := newPackageBench(t)
 
-	const manifest, variantsField, nameField, buffersField, launchesField = "pkg/manifest.pb", 15, 1, 5, 6
+	// The package is of format 1, so these go through the migration as well.
+	const manifest, entriesField, variantsField, nameField, buffersField, launchesField = "pkg/manifest.pb", 21, 15, 1, 5, 6
 	body := plantest.Unseal(b.read(b.path(manifest)))
 	field := func(number protowire.Number, contents ...[]byte) []byte {
 		return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), slices.Concat(contents...))
 	}
 	empties := func(number protowire.Number, count int) []byte { return bytes.Repeat(field(number), count) }
+	startsBranch := field(launchesField, protowire.AppendTag(nil, 12, protowire.VarintType), []byte{1})
 	for want, added := range map[string][]byte{
-		"entries, and the limit is 4194304": field(variantsField, empties(launchesField, 16_000_000)),
-		// Launches are the largest entries in memory, so nothing within the limits takes more.
-		`"" is not a C identifier`:        field(variantsField, empties(launchesField, 1<<22-1000)),
+		"records, and the limit is 4194304": field(variantsField, empties(launchesField, 16_000_000)),
+		// Launches are the largest records in memory, and in a branch they need no step each.
+		`"" is not a C identifier`:        field(variantsField, startsBranch, empties(launchesField, 1<<22-1000)),
+		"entries, and the limit is 64":    empties(entriesField, 1<<22-1000),
 		"variants, and the limit is 4096": empties(variantsField, 300_000),
 		"name, and the limit is 1024":     field(variantsField, field(nameField, make([]byte, 4<<20)), empties(buffersField, 500_000)),
 	} {
