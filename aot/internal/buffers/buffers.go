@@ -17,32 +17,38 @@ import (
 // maxCopies is how many states one launch copies back.
 const maxCopies = 16
 
-// UpdateInPlace gives each new value the memory of the state that it replaces, if no kernel needs the
-// old one by then. Any other stays in the arena, and is copied over the old at the end of the run.
+// UpdateInPlace gives each new value the memory of the state that it replaces, if the kernels that need the
+// old one can run first. Any other stays in the arena, and is copied over the old at the end of the run.
 func UpdateInPlace(program *loop.Program, p policy.Policy) {
 	kernels := program.Kernels()
 	var copies loop.Kernel
-	for _, next := range newValues(kernels) {
-		old := next.Replaces
-		if reader := lateReader(kernels, next); reader != nil {
+	for _, next := range writtenStates(kernels) {
+		if next.Replaces == nil {
+			p.Explainf(policy.InPlace, "%q is updated in place, by a scatter", next.Name)
+			continue
+		}
+		old, ordered := next.Replaces, readersFirst(kernels, next)
+		if reader := lateReader(ordered, next); reader != nil {
 			p.Explainf(policy.InPlace, "%q is copied back at the end, since %s still reads its old value",
 				old.Name, loop.Describe(program.Sources, reader.Origins))
 			next.Space, next.Index, next.Replaces = plan.Buffer_ARENA, 0, nil
 			copies = append(copies, copyBack(program.Pool, kernels, next, old))
 		} else {
 			p.Explainf(policy.InPlace, "%q is updated in place", old.Name)
+			kernels = ordered
 			merge(program.Pool, kernels, next, old)
 		}
 	}
-	for kernel := range slices.Chunk(copies, maxCopies) {
+	program.Steps = nil
+	for _, kernel := range slices.AppendSeq(kernels, slices.Chunk(copies, maxCopies)) {
 		program.Steps = append(program.Steps, kernel)
 	}
 }
 
-func newValues(kernels []loop.Kernel) (found []*loop.Buffer) {
+func writtenStates(kernels []loop.Kernel) (found []*loop.Buffer) {
 	for _, n := range slices.Concat(kernels...) {
 		for _, buffer := range n.Writes() {
-			if buffer.Replaces != nil && !slices.Contains(found, buffer) {
+			if buffer.Space == plan.Buffer_STATE && !slices.Contains(found, buffer) {
 				found = append(found, buffer)
 			}
 		}
@@ -54,11 +60,45 @@ func writes(buffer *loop.Buffer) func(*loop.Nest) bool {
 	return func(n *loop.Nest) bool { return slices.Contains(n.Writes(), buffer) }
 }
 
+func firstWriter(kernels []loop.Kernel, buffer *loop.Buffer) int {
+	return slices.IndexFunc(kernels, func(k loop.Kernel) bool { return slices.ContainsFunc(k, writes(buffer)) })
+}
+
+// readersFirst puts off the first kernel that writes next, with all that must follow it, until
+// after the last that reads the old value.
+func readersFirst(kernels []loop.Kernel, next *loop.Buffer) []loop.Kernel {
+	first, end := firstWriter(kernels, next), len(kernels)
+	for end > first+1 && !slices.ContainsFunc(kernels[end-1], func(n *loop.Nest) bool { return slices.Contains(n.Reads(), next.Replaces) }) {
+		end--
+	}
+	early, late := slices.Clone(kernels[:first]), []loop.Kernel(nil)
+	read, written := map[*loop.Buffer]bool{}, map[*loop.Buffer]bool{next: true}
+	mustFollow := func(n *loop.Nest) bool {
+		return slices.ContainsFunc(n.Reads(), func(b *loop.Buffer) bool { return written[b] }) ||
+			slices.ContainsFunc(n.Writes(), func(b *loop.Buffer) bool { return written[b] || read[b] })
+	}
+	for _, k := range kernels[first:end] {
+		if !slices.ContainsFunc(k, mustFollow) {
+			early = append(early, k)
+			continue
+		}
+		late = append(late, k)
+		for _, n := range k {
+			for _, b := range n.Reads() {
+				read[b] = true
+			}
+			for _, b := range n.Writes() {
+				written[b] = true
+			}
+		}
+	}
+	return slices.Concat(early, late, kernels[end:])
+}
+
 // lateReader returns a nest that may read the old value after the new one is written, or nil.
 func lateReader(kernels []loop.Kernel, next *loop.Buffer) *loop.Nest {
-	first := slices.IndexFunc(kernels, func(k loop.Kernel) bool { return slices.ContainsFunc(k, writes(next)) })
 	writers := slices.DeleteFunc(slices.Concat(kernels...), func(n *loop.Nest) bool { return !writes(next)(n) })
-	for _, n := range slices.Concat(kernels[first:]...) {
+	for _, n := range slices.Concat(kernels[firstWriter(kernels, next):]...) {
 		if slices.Contains(n.Reads(), next.Replaces) && (len(writers) > 1 || n != writers[0] || !readsWhereItWrites(n, next)) {
 			return n
 		}

@@ -133,8 +133,8 @@ func (m *model) wantLaunches(want int, disabled ...policy.Pass) listing {
 	return s
 }
 
-// load builds the model and loads it on the GPU if there is one, and otherwise on the simulator.
-func (m *model) load(arch string) *runtime.Session {
+// loadModel builds the model and loads it on the GPU if there is one, and otherwise on the simulator.
+func (m *model) loadModel(arch string) *runtime.Model {
 	m.t.Helper()
 	device, compileFor := plantest.Target(arch)
 	m.options.Model, m.options.Output, m.options.Archs = m.Save(m.t), filepath.Join(m.t.TempDir(), "package"), []string{compileFor}
@@ -145,7 +145,12 @@ func (m *model) load(arch string) *runtime.Session {
 	loaded, err := pkg.Load(m.t.Context(), device)
 	m.must(err)
 	plantest.CloseAtEnd(m.t, loaded)
-	session, err := loaded.NewSession()
+	return loaded
+}
+
+func (m *model) load(arch string) *runtime.Session {
+	m.t.Helper()
+	session, err := m.loadModel(arch).NewSession()
 	m.must(err)
 	plantest.CloseAtEnd(m.t, session)
 	return session

@@ -40,7 +40,7 @@ func (m *Module) addEntry(d *decoder, index int, rows, tokens sym.Expr) {
 			given[i] = e.input(setting.name, setting.dtype, graph.Shape{rows}, false)
 		}
 	}
-	e.Origins = m.source("generation", "Generate")
+	e.Origins = m.Origin("generation", "Generate")
 	kept := map[string]*graph.Node{}
 	for i, setting := range sampling {
 		kept[setting.name] = e.number("sampling "+setting.name, setting.dtype, func(old *graph.Node) *graph.Node {
@@ -61,22 +61,13 @@ func (m *Module) addEntry(d *decoder, index int, rows, tokens sym.Expr) {
 	})
 	logits := e.run(d, ids, past)
 
-	e.Origins = m.source("sampling", "Sample")
+	e.Origins = m.Origin("sampling", "Sample")
 	const odd = 0x2545f4914f6cdd1d
 	position := e.Map(graph.Mul, e.Cast(length, tensor.Uint64), e.Splat(graph.Int(tensor.Uint64, odd), nil))
 	key := e.Map(graph.Xor, kept["seed"], e.Cast(position, tensor.Int64))
 	scores := e.penalized(logits, e.seen(ids, isLive, m.Vocabulary), kept["repetition_penalty"])
 	next := e.Node(graph.Sample{}, tensor.Int64, graph.Shape{rows, sym.One}, scores, kept["temperature"], kept["top_k"], kept["top_p"], key)
 	m.Outputs = slices.Concat(m.Outputs, []graph.Port{{Name: "logits", Node: logits, Entry: index}, {Name: "next", Position: 1, Node: next, Entry: index}}, e.states)
-}
-
-// source returns the origins of nodes that the model does not have.
-func (m *Module) source(name, opType string) []int {
-	s := graph.Source{Name: name, OpType: opType}
-	if !slices.Contains(m.Sources, s) {
-		m.Sources = append(m.Sources, s)
-	}
-	return []int{slices.Index(m.Sources, s)}
 }
 
 func (e *entry) input(name string, dtype tensor.DType, shape graph.Shape, isState bool) *graph.Node {

@@ -79,6 +79,15 @@ func (g *Graph) SourceOf(n *Node) string {
 	return g.Sources[n.Origins[len(n.Origins)-1]].String()
 }
 
+// Origin returns the origins of nodes that the model does not have.
+func (g *Graph) Origin(name, opType string) []int {
+	s := Source{Name: name, OpType: opType}
+	if !slices.Contains(g.Sources, s) {
+		g.Sources = append(slices.Clip(g.Sources), s)
+	}
+	return []int{slices.Index(g.Sources, s)}
+}
+
 // A Shape has one size for each axis.
 type Shape = []sym.Expr
 

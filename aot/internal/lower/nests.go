@@ -108,9 +108,9 @@ func (b *body) scatter(n *graph.Node, op graph.Scatter, buffer *loop.Buffer) {
 	updates := n.Args[1]
 	b.pointwise(updates.Size(), func(i sym.Expr) loop.Store {
 		index := updates.IndexAt(i)
-		at, checks, mask := b.coordinates(n, n.Args[2:], index, loop.Mask{})
+		at, _, mask := b.coordinates(n, n.Args[2:], index, loop.Mask{})
 		s := b.store(n, buffer, n.Address(at), b.read(updates, index, loop.Mask{}))
-		s.Checks, s.Mask, s.Combine = checks, mask, op.Fn
+		s.Checks, s.Mask, s.Combine = b.Pool.Coordinates(s.Index), mask, op.Fn
 		return s
 	})
 }

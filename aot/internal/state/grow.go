@@ -12,6 +12,7 @@ import (
 // unless an input that the caller passes, such as a mask, shows it too.
 func grow(g *graph.Graph, dim sym.Expr) {
 	b := graph.NewBuilder(g)
+	b.Origins = g.Origin(dim.Name(), "State")
 	next, capacity := nextSize(g, dim)
 	buffers := map[*graph.Node]*graph.Node{}
 	ports := map[int]*graph.Node{}
@@ -109,6 +110,7 @@ func onHost(g *graph.Graph, dim, length sym.Expr, counter *graph.Node, buffers m
 	})
 	g.InstantiateGuards(dims)
 	b := graph.NewBuilder(g)
+	b.Origins = g.Origin(dim.Name(), "State")
 	b.Require(length, "%s, which is %v, must not be negative", dim.Name(), length)
 	b.Require(sym.Const(dim.Range().Max).Sub(length), "the state is full: %s, which is %v, must be at most %d", dim.Name(), length, dim.Range().Max)
 	b.Assert(b.Map(graph.Equal, counter, b.Iota(nil, length)), fmt.Sprintf("the inputs' shapes do not agree with the %s that the state holds", dim.Name()))

@@ -56,7 +56,7 @@ type mover struct {
 
 // checkGuards turns the guards that mention the length into assertions, unless its range proves them.
 func (m *mover) checkGuards(g *graph.Graph) {
-	m.Origins = nil
+	m.Origins = g.Origin(m.Dim.Name(), "State")
 	g.Guards = slices.DeleteFunc(g.Guards, func(guard graph.Guard) bool {
 		if slack := m.now(guard.Slack); guard.Slack.Uses(m.Dim) && !slack.NonNegative() {
 			m.Assert(m.holds(nil, slack), guard.Message)
