@@ -79,7 +79,7 @@ func TestSnapshots(t *testing.T) {
 	for name, got := range map[string][]byte{
 		"lookup.cpp": lookup["src/lookup.cpp"],
 		"tiles.cpp":  generate(t, tiles(t), "sm_90a", "sm_100")["src/tiles.cpp"],
-		"flow.cpp":   generate(t, flow(t), "sm_90")["src/flow.cpp"],
+		"flow.cpp":   generate(t, flow(t, true), "sm_90")["src/flow.cpp"],
 	} {
 		path := filepath.Join("testdata", name+".snapshot")
 		if *update {

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,8 +21,9 @@ const faultingHash = 0
 
 // flow returns a model whose state is a hash of all its launches. The entry "steer" has every kind
 // of loop and branch. The entry "plain" has two variants, branches, a launch that odd sizes skip,
-// and a workspace that grows with the size.
-func flow(t *testing.T) *plantest.Plan {
+// and a workspace that grows with the size. Its kernels do not wait for the ones before them, so
+// their launches may be programmatic only on the simulator.
+func flow(t *testing.T, programmatic bool) *plantest.Plan {
 	p := plantest.New("flow")
 	p.Kernel("mix", readFile(t, "testdata/mix.cu"))
 	p.Kernel("fault_on", readFile(t, "testdata/fault_on.cu"))
@@ -37,7 +39,7 @@ func flow(t *testing.T) *plantest.Plan {
 	mix := func(values ...any) func() {
 		return func() {
 			for _, value := range values {
-				p.Launch(plantest.Launch{Kernel: "mix", Programmatic: true, Args: []any{hash, value, flag, result}})
+				p.Launch(plantest.Launch{Kernel: "mix", Programmatic: programmatic, Args: []any{hash, value, flag, result}})
 			}
 		}
 	}
@@ -132,23 +134,35 @@ func flowRuns() []flowRun {
 	return runs
 }
 
-func TestBothEnginesLoopBranchAndCacheAlike(t *testing.T) {
-	slow(t)
-	b, runs := simulated(t, flow(t), "sm_90"), flowRuns()
-	program := filepath.Join(build(t, "testdata/replay", addressSanitizer, "-DPACKAGE="+b.dir), "replay")
+// checkReplay builds the program in testdata/replay, and checks what it gives for the runs.
+func checkReplay(t *testing.T, b bench, cxxFlags string, runs []flowRun) {
+	program := filepath.Join(build(t, "testdata/replay", cxxFlags, "-DPACKAGE="+b.dir), "replay")
 	t.Run("cannot be captured", func(t *testing.T) { b.run(t, program) })
-
 	var args []string
 	for _, r := range runs {
 		args = append(args, r.entry, fmt.Sprint(r.n), fmt.Sprint(r.place))
 	}
-	want, cppLog, goLog := fmt.Sprint(flowResults(runs)), filepath.Join(t.TempDir(), "cpp"), filepath.Join(t.TempDir(), "go")
-	b.environ = append(b.environ, "AOTPACK_SIM_LOG="+cppLog)
-	if got := fmt.Sprint(strings.Fields(b.run(t, program, args...))); got != want {
+	if got, want := fmt.Sprint(strings.Fields(b.run(t, program, args...))), fmt.Sprint(flowResults(runs)); got != want {
 		t.Errorf("C++ gives\n%s\nand not\n%s", got, want)
 	}
-	if got := fmt.Sprint(replayInGo(t, b, runs, goLog)); got != want {
-		t.Errorf("Go gives\n%s\nand not\n%s", got, want)
+}
+
+func TestLoopsAndBranchesOnTheGPU(t *testing.T) {
+	if device, _ := plantest.Target("sm_80"); device == "sim" {
+		t.Skip("there is no GPU")
+	}
+	slow(t)
+	checkReplay(t, newBench(t, flow(t, false), "sm_80"), "", flowRuns())
+}
+
+func TestBothEnginesLoopBranchAndCacheAlike(t *testing.T) {
+	slow(t)
+	b, runs := simulated(t, flow(t, true), "sm_90"), flowRuns()
+	cppLog, goLog := filepath.Join(t.TempDir(), "cpp"), filepath.Join(t.TempDir(), "go")
+	b.environ = append(b.environ, "AOTPACK_SIM_LOG="+cppLog)
+	checkReplay(t, b, addressSanitizer, runs)
+	if got, want := replayInGo(t, b, runs, goLog), flowResults(runs); !slices.Equal(got, want) {
+		t.Errorf("Go gives\n%v\nand not\n%v", got, want)
 	}
 
 	inCPP, inGo := graphCalls(t, cppLog), graphCalls(t, goLog)

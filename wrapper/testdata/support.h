@@ -29,6 +29,23 @@ bool fails(aotpack_status status, const char* text, const Call& call) {
 #define EXPECT_ERROR(status, text, call) \
   EXPECT(fails<Error>(AOTPACK_ERROR_##status, text, [&] { call; }))
 
+// Does something, and again if it runs out of memory: a failure must leave everything usable.
+template <typename Error>
+struct Persister {
+  template <typename Action>
+  void operator()(const Action& action) {
+    try {
+      action();
+    } catch (const Error& error) {
+      EXPECT(error.status() == AOTPACK_ERROR_MEMORY || error.status() == AOTPACK_ERROR_NO_DEVICE);
+      ++failures;
+      action();
+    }
+  }
+
+  int failures = 0;
+};
+
 // Returns a function of the driver's, or of the simulator's, that the runtime does not use.
 template <typename Signature>
 Signature* extra(const char* name) {

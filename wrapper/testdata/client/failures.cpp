@@ -5,39 +5,27 @@
 
 namespace {
 
-// Takes a step, and again if it fails: a failure must leave everything usable.
-template <typename Step>
-void persist(int& failures, const Step& step) {
-  try {
-    step();
-  } catch (const Error& error) {
-    EXPECT(error.status() == AOTPACK_ERROR_MEMORY || error.status() == AOTPACK_ERROR_NO_DEVICE);
-    ++failures;
-    step();
-  }
-}
-
 // Returns how many of its steps failed.
 int serve(const Packages& packages) {
-  int failures = 0;
+  Persister<Error> persist;
   std::optional<Model> model;
   std::optional<Session> session;
   lookup_session_options options{};
   options.max_graphs = 1;
-  persist(failures, [&] { model.emplace(); });
-  persist(failures, [&] { session.emplace(*model, options); });
+  persist([&] { model.emplace(); });
+  persist([&] { session.emplace(*model, options); });
   for (const int count : {2, 2, 9}) {
-    persist(failures, [&] { EXPECT(Query(count, 1).run(*session).answered_by(1)); });
+    persist([&] { EXPECT(Query(count, 1).run(*session).answered_by(1)); });
   }
   try {
     model->swap_weights(packages.second);
   } catch (const Error&) {
-    ++failures;
+    ++persist.failures;
     EXPECT(Query(9, 1).run(*session).answered_by(1));
     model->swap_weights(packages.second);
   }
-  persist(failures, [&] { EXPECT(Query(9, 1).run(*session).answered_by(2)); });
-  return failures;
+  persist([&] { EXPECT(Query(9, 1).run(*session).answered_by(2)); });
+  return persist.failures;
 }
 
 }  // namespace

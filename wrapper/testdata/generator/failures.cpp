@@ -5,23 +5,11 @@
 
 namespace {
 
-// Does something, and again if it fails: a failure must leave everything usable.
-template <typename Action>
-void persist(int& failures, const Action& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    EXPECT(error.status() == AOTPACK_ERROR_MEMORY);
-    ++failures;
-    action();
-  }
-}
-
 // Returns how many of its actions failed.
 int serve(const Model& model) {
-  int failures = 0;
+  Persister<Error> persist;
   std::optional<Batch> batch;
-  persist(failures, [&] { batch.emplace(model, 2); });
+  persist([&] { batch.emplace(model, 2); });
   for (const Ids& prompt : {prompt_of(6, 1), prompt_of(2, 2)}) {
     persist(failures,
             [&] { EXPECT(generate(*batch, prompt, greedy(3)).ids == continuation(prompt, 3)); });
@@ -29,17 +17,17 @@ int serve(const Model& model) {
 
   std::optional<Session> session;
   std::optional<State> state;
-  persist(failures, [&] { session.emplace(model); });
-  persist(failures, [&] { state.emplace(model); });
-  persist(failures, [&] {
+  persist([&] { session.emplace(model); });
+  persist([&] { state.emplace(model); });
+  persist([&] {
     state->reset();
     Prefill({1}).run(*session, *state);
   });
-  persist(failures, [&] {
+  persist([&] {
     State copy = state->copy();
     EXPECT(Prefill({2}).run(*session, copy) == continuation({1, 2}, 1)[0]);
   });
-  return failures;
+  return persist.failures;
 }
 
 }  // namespace
