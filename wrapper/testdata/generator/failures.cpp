@@ -11,8 +11,7 @@ int serve(const Model& model) {
   std::optional<Batch> batch;
   persist([&] { batch.emplace(model, 2); });
   for (const Ids& prompt : {prompt_of(6, 1), prompt_of(2, 2)}) {
-    persist(failures,
-            [&] { EXPECT(generate(*batch, prompt, greedy(3)).ids == continuation(prompt, 3)); });
+    persist([&] { EXPECT(generate(*batch, prompt, greedy(3)).ids == continuation(prompt, 3)); });
   }
 
   std::optional<Session> session;
