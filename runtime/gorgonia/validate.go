@@ -36,9 +36,14 @@ func Validate(ctx context.Context, pkg *runtime.Package, model *runtime.Model, s
 		return nil, err
 	}
 	defer func() { err = cmp.Or(err, session.Close()) }()
+	state, err := model.NewState()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = cmp.Or(err, state.Close()) }()
 	report = &runtime.Report{Device: model.Device(), Architecture: model.Architecture()}
 	for _, sample := range samples {
-		outputs, err := run(pkg, session, stream, sample.Inputs)
+		outputs, err := run(pkg, session, state, stream, sample)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, fmt.Errorf("sample %q: %w", sample.Name, err)
 		}
@@ -51,22 +56,26 @@ func Validate(ctx context.Context, pkg *runtime.Package, model *runtime.Model, s
 	return report, nil
 }
 
-func run(pkg *runtime.Package, session *runtime.Session, stream cu.Stream, inputs hostTensors) (outputs hostTensors, err error) {
-	if outputs, err = emptyOutputs(pkg, inputs); err != nil {
+func run(pkg *runtime.Package, session *runtime.Session, state *runtime.State, stream cu.Stream, sample runtime.Sample) (outputs hostTensors, err error) {
+	entry, err := pkg.Entry(sample.Entry)
+	if err != nil {
+		return nil, err
+	}
+	if outputs, err = emptyOutputs(entry, sample.Inputs); err != nil {
 		return nil, err
 	}
 	in, out := deviceTensors{}, deviceTensors{}
 	defer func() { err = cmp.Or(err, stream.Synchronize(), in.free(), out.free()) }()
-	if err := cmp.Or(in.upload(inputs, stream), out.upload(outputs, stream)); err != nil {
+	if err := cmp.Or(in.upload(sample.Inputs, stream), out.upload(outputs, stream)); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(session.Enqueue(Stream(stream), in, out), session.Wait()); err != nil {
+	if err := cmp.Or(session.Call(sample.Entry, state).Enqueue(Stream(stream), in, out), session.Wait()); err != nil {
 		return nil, err
 	}
 	return outputs, out.download(outputs)
 }
 
-func emptyOutputs(pkg *runtime.Package, inputs hostTensors) (hostTensors, error) {
+func emptyOutputs(entry runtime.Entry, inputs hostTensors) (hostTensors, error) {
 	shapes := map[string][]int64{}
 	for name, t := range inputs {
 		if t == nil {
@@ -77,12 +86,12 @@ func emptyOutputs(pkg *runtime.Package, inputs hostTensors) (hostTensors, error)
 		}
 		shapes[name] = t.Shape
 	}
-	shapes, err := pkg.OutputShapes(shapes)
+	shapes, err := entry.OutputShapes(shapes)
 	if err != nil {
 		return nil, err
 	}
 	outputs := hostTensors{}
-	for _, port := range pkg.Outputs() {
+	for _, port := range entry.Outputs() {
 		outputs[port.Name] = tensor.New(port.DType, shapes[port.Name]...)
 	}
 	return outputs, nil
