@@ -1,6 +1,7 @@
 package generate
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,8 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
+	"regexp"
 	"slices"
 
 	"golang.org/x/text/encoding/unicode"
@@ -28,13 +31,17 @@ type Settings struct {
 	Files []string
 }
 
+// ErrNoConfiguration means that a model has no config.json beside it.
+var ErrNoConfiguration = errors.New("--generate needs the exporter's config.json")
+
 // configuration has the keys of both files. Null and absent mean the same.
 type configuration struct {
 	MaxPositionEmbeddings int64 `json:"max_position_embeddings"`
 	NPositions            int64 `json:"n_positions"`
 	MaxSeqLen             int64 `json:"max_seq_len"`
 	TextConfig            *struct {
-		MaxPositionEmbeddings int64 `json:"max_position_embeddings"`
+		MaxPositionEmbeddings int64  `json:"max_position_embeddings"`
+		EOS                   tokens `json:"eos_token_id"`
 	} `json:"text_config"`
 	IsEncoderDecoder bool `json:"is_encoder_decoder"`
 
@@ -64,6 +71,7 @@ func (t *tokens) UnmarshalJSON(data []byte) error {
 var unsupported = map[string]string{
 	"num_beams": "1", "no_repeat_ngram_size": "0", "min_p": "0", "typical_p": "1", "min_new_tokens": "0", "min_length": "0",
 	"bad_words_ids": "[]", "suppress_tokens": "[]", "begin_suppress_tokens": "[]", "forced_bos_token_id": "", "forced_eos_token_id": "",
+	"epsilon_cutoff": "0", "eta_cutoff": "0", "penalty_alpha": "0", "guidance_scale": "1", "sequence_bias": "[]", "stop_strings": "[]",
 }
 
 // ReadSettings reads config.json, and over it generation_config.json if there is one. They lie beside
@@ -83,7 +91,7 @@ func ReadSettings(model string) (Settings, error) {
 		case !errors.Is(err, fs.ErrNotExist):
 			return s, fmt.Errorf("%s: %w", path, err)
 		case i == 0:
-			return s, fmt.Errorf("--generate needs the exporter's config.json, and %s has none", dir)
+			return s, fmt.Errorf("%w, and %s has none", ErrNoConfiguration, dir)
 		}
 	}
 	if c.IsEncoderDecoder {
@@ -95,6 +103,9 @@ func ReadSettings(model string) (Settings, error) {
 	}
 	if s.Positions = cmp.Or(c.MaxPositionEmbeddings, c.NPositions, c.MaxSeqLen); c.TextConfig != nil {
 		s.Positions = cmp.Or(s.Positions, c.TextConfig.MaxPositionEmbeddings)
+		if c.EOS == nil {
+			c.EOS = c.TextConfig.EOS
+		}
 	}
 	s.TopP, s.RepetitionPenalty, s.MaxTokens, s.StopTokens = c.TopP, c.RepetitionPenalty, c.MaxNewTokens, c.EOS
 	if c.DoSample {
@@ -108,6 +119,9 @@ func ReadSettings(model string) (Settings, error) {
 	return s, nil
 }
 
+// pythonNumber matches what Python writes for a float that JSON lacks, or else a string, which may hold those words.
+var pythonNumber = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?Infinity|NaN`)
+
 func readInto(path string, c *configuration, ignored map[string]bool) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -116,14 +130,41 @@ func readInto(path string, c *configuration, ignored map[string]bool) error {
 	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
 		return err
 	}
+	data = pythonNumber.ReplaceAllFunc(data, func(match []byte) []byte {
+		if match[0] == '"' {
+			return match
+		}
+		return []byte("null")
+	})
 	var all map[string]any
-	if err := cmp.Or(json.Unmarshal(data, &all), json.Unmarshal(data, c)); err != nil {
+	if err := json.Unmarshal(data, &all); err != nil {
+		return explain(err, data)
+	}
+	// Written again, a whole number such as 50.0 or 1e4 is an integer.
+	if data, err = json.Marshal(all); err != nil {
 		return err
 	}
+	if err := json.Unmarshal(data, c); err != nil {
+		return explain(err, data)
+	}
 	for key, off := range unsupported {
-		if value := all[key]; value != nil && fmt.Sprint(value) != off {
+		if value, isSet := all[key]; value != nil && fmt.Sprint(value) != off {
 			ignored[key] = true
+		} else if isSet {
+			delete(ignored, key)
 		}
 	}
 	return nil
+}
+
+// explain speaks of the file, and not of Go's types.
+func explain(err error, data []byte) error {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("line %d: %w", 1+bytes.Count(data[:max(syntax.Offset-1, 0)], []byte("\n")), err)
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		kinds := map[reflect.Kind]string{reflect.Bool: "true or false", reflect.Int64: "a whole number", reflect.Float64: "a number"}
+		return fmt.Errorf("%s must be %s, and not a JSON %s", cmp.Or(wrong.Field, "it"), cmp.Or(kinds[wrong.Type.Kind()], "an object"), wrong.Value)
+	}
+	return err
 }
