@@ -36,16 +36,20 @@ func importDecoder(o Options, options onnx.Options) (*graph.Graph, *plan.Generat
 	if err != nil {
 		return nil, nil, fmt.Errorf("--generate: %w", err)
 	}
+	return m.Graph, newGeneration(o, settings, m.Vocabulary, m.Context), nil
+}
+
+func newGeneration(o Options, settings generate.Settings, vocabulary, context int64) *plan.Generation {
 	if len(settings.Ignored) > 0 {
 		o.noticef("The configuration sets %s, which packages do not apply.", strings.Join(settings.Ignored, ", "))
 	}
-	return m.Graph, &plan.Generation{
-		Prefill: generate.Prefill, Decode: generate.Decode, Vocabulary: m.Vocabulary, Context: m.Context,
+	return &plan.Generation{
+		Prefill: generate.Prefill, Decode: generate.Decode, Vocabulary: vocabulary, Context: context,
 		Temperature: float32(settings.Temperature), TopK: settings.TopK, TopP: float32(settings.TopP),
 		RepetitionPenalty: float32(settings.RepetitionPenalty), MaxTokens: settings.MaxTokens,
 		// A configuration may name a token that the model cannot give.
-		StopTokens: slices.DeleteFunc(settings.StopTokens, func(id int64) bool { return id < 0 || id >= m.Vocabulary }),
-	}, nil
+		StopTokens: slices.DeleteFunc(settings.StopTokens, func(id int64) bool { return id < 0 || id >= vocabulary }),
+	}
 }
 
 // addGeneration completes the manifest of a package that generates. Every reader of decode's ids

@@ -17,7 +17,7 @@ type LocateOptions struct {
 	Package string
 	// Device is what [runtime.Package.Load] takes.
 	Device string
-	// Samples are run in order. They need no expected outputs.
+	// Samples are run in order, on one fresh state. They need no expected outputs.
 	Samples []runtime.Sample
 	// Save, if not nil, receives the tensors that each launch completes, as "got:NAME" and
 	// "expected:NAME". Samples and launches count from 0.
@@ -55,6 +55,9 @@ func Locate(ctx context.Context, o LocateOptions) (*Finding, error) {
 		return nil, err
 	}
 	defer p.Model.Close()
+	if p.State, err = p.Model.NewState(); err != nil {
+		return nil, err
+	}
 	fmt.Fprintf(p.Log, "%s kernels on %v\n", p.Model.Architecture(), p.Model.Device())
 	var harmless *Finding
 	for i, sample := range o.Samples {

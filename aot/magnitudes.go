@@ -19,6 +19,7 @@ import (
 // OtherMagnitudes returns samples like those of [Reference] at a small shape, but with small inputs,
 // large inputs and large angles, which show what a narrow type loses. It leaves out those that the
 // model refuses, and those at which it magnifies the mere rounding of its inputs.
+// Each is a first run, and so needs a state of its own.
 func OtherMagnitudes(ctx context.Context, path string) ([]runtime.Sample, error) {
 	stored, err := openStored(path)
 	if err != nil {
@@ -26,6 +27,9 @@ func OtherMagnitudes(ctx context.Context, path string) ([]runtime.Sample, error)
 	}
 	defer stored.close()
 	m := stored.manifest
+	if m.Generation != nil { // Its only floats are settings.
+		return nil, nil
+	}
 	g, err := stored.graph.Graph(stored.slots)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

@@ -3,14 +3,18 @@ package aot
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/aotpack/aotpack/aot/internal/blob"
 	"github.com/aotpack/aotpack/aot/internal/folder"
+	"github.com/aotpack/aotpack/aot/internal/generate"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/refit"
 	"github.com/aotpack/aotpack/aot/plan"
@@ -35,6 +39,7 @@ type RefitOptions struct {
 // Refit gives a package the weights of a model that has the same structure as the one it was built
 // from, however its initializers are named or merged. No kernel is compiled. If the structure or
 // a constant that is baked into the kernels differs, the error names it and nothing is written.
+// A package that generates also takes the defaults of the configuration beside the model, if there is one.
 func Refit(ctx context.Context, r RefitOptions) error {
 	o := Options{Model: r.Model, Output: cmp.Or(r.Output, r.Package), Samples: r.Samples, NoSamples: r.NoSamples, Log: cmp.Or(r.Log, io.Discard)}
 	old, err := openStored(r.Package)
@@ -64,6 +69,9 @@ func Refit(ctx context.Context, r RefitOptions) error {
 
 	m := proto.CloneOf(old.manifest)
 	m.Samples, m.Files = nil, nil
+	if err := refitGeneration(o, m); err != nil {
+		return err
+	}
 	b := blob.Blob{Weights: cmp.Or(m.Weights, new(plan.Weights))}
 	for i, slot := range g.Slots {
 		b.Sources = append(b.Sources, blob.WithinRange(blob.FromRecipe(slot.Recipe), old.slots[i]))
@@ -83,6 +91,33 @@ func Refit(ctx context.Context, r RefitOptions) error {
 		w := packageWriter{ctx: ctx, options: o, dir: staging, manifest: m}
 		return w.writeAll(b, samples, files)
 	})
+}
+
+// refitGeneration takes the new model's defaults and stop tokens, which fine-tuning often changes.
+func refitGeneration(o Options, m *plan.Manifest) error {
+	old := m.Generation
+	if old == nil {
+		return nil
+	}
+	settings, err := generate.ReadSettings(o.Model)
+	switch {
+	case errors.Is(err, generate.ErrNoConfiguration):
+		o.noticef("No config.json lies beside the new model, so the package keeps its sampling defaults and stop tokens.")
+		return nil
+	case err != nil:
+		return err
+	case settings.Positions > 0 && settings.Positions < old.Context:
+		return fmt.Errorf("%s gives the new model %d positions, and the package's context is %d; build the package again",
+			settings.Files[0], settings.Positions, old.Context)
+	}
+	m.Generation = newGeneration(o, settings, old.Vocabulary, old.Context)
+	p := origin{Provenance: cmp.Or(m.Provenance, new(plan.Provenance))}
+	p.Ingredients = slices.DeleteFunc(p.Ingredients, func(i *plan.Ingredient) bool { return i.Role == configurationRole })
+	for _, path := range settings.Files {
+		p.add(configurationRole, filepath.Base(path), path)
+	}
+	m.Provenance, err = p.finish()
+	return err
 }
 
 // compiledFiles returns what the compiler wrote. The C++ project is generated again, since it

@@ -60,8 +60,8 @@ func (p *storedPackage) narrowed(g *graph.Graph, numbered map[uint32]*graph.Node
 			found[n] = g.Slots[weight.Slot].Recipe.DType.Size() == 2
 		}
 	}
-	for _, variant := range p.manifest.Main().Variants {
-		for _, launch := range variant.Launches() {
+	for _, arch := range p.manifest.Architectures {
+		for _, launch := range p.manifest.LaunchesFor(arch) {
 			for _, store := range launch.Stores {
 				if tensor.DType(store.Dtype).Size() == 2 {
 					found[numbered[store.GraphNode]] = true

@@ -2,6 +2,7 @@ package aot
 
 import (
 	"bytes"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -81,6 +82,22 @@ func TestTuningServesMatrixProducts(t *testing.T) {
 	}
 	if p.wantLog("Not tuned for sm_75:"); strings.Contains(p.log.String(), "Dropped") {
 		t.Error(&p.log)
+	}
+}
+
+func TestTuningTimesEachEntryOnItsState(t *testing.T) {
+	model := onnxtest.New(20)
+	x := model.Op("Gather", model.Weight("table", onnxtest.Random(1, tensor.Float32, 40, 16)), model.Input("input_ids", tensor.Int64, "batch", "new"))
+	all := model.Op("Concat", model.Input("past", tensor.Float32, "batch", "old", 16), x, onnxtest.Attrs{"axis": 1})
+	hidden := model.Op("Add", x, model.Op("ReduceSum", all, model.Ints(1)))
+	model.Output("logits", model.Op("MatMul", hidden, model.Weight("head", onnxtest.Random(2, tensor.Float32, 16, 40))))
+	model.Output("present", all)
+	p := newKernelProject(t, "", "sm_80")
+	p.Model, p.Generate, p.Context, p.Dims = model.Save(t), true, 16, map[string]Dim{"batch": {1, 2, 4}}
+	p.must(os.WriteFile(filepath.Join(filepath.Dir(p.Model), "config.json"), []byte("{}"), 0o666))
+	// The head has one row in prefill, and a batch of them in decode.
+	if _, records := p.tune(); len(records) != 2 || strings.Contains(p.log.String(), "Dropped") {
+		t.Errorf("the records are %+v:\n%s", records, &p.log)
 	}
 }
 

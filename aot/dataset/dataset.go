@@ -80,7 +80,7 @@ func scan(dir string) (parts, others []string, err error) {
 // refuseStrays fails if one of paths is a tensor file, which its owner would believe to be in use.
 func refuseStrays(paths []string) error {
 	for _, path := range paths {
-		if isTensorFile(path) {
+		if IsTensorFile(path) {
 			return fmt.Errorf("%s has no place in a data set, whose files are called inputs or outputs (.npz, .safetensors), "+
 				"input_K or output_K (.pb, .npy), or NAME.npy; rename it or move it", path)
 		}

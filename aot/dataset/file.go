@@ -35,7 +35,7 @@ func ReadTensor(path, name string) (*tensor.Tensor, error) {
 // readTensors reads a file of any supported kind. A .npy file's tensor takes the file's name, and a
 // .pb file's has its own, which may be empty.
 func readTensors(path string) (map[string]*tensor.Tensor, error) {
-	if !isTensorFile(path) {
+	if !IsTensorFile(path) {
 		return nil, fmt.Errorf("%s is not a .safetensors, .npz, .npy or .pb file", path)
 	}
 	info, err := os.Stat(path)
@@ -93,7 +93,8 @@ func parsePosition(key string) (noun string, position uint32, ok bool) {
 	return noun, uint32(k), true
 }
 
-func isTensorFile(path string) bool {
+// IsTensorFile reports whether path is named as a file of tensors is.
+func IsTensorFile(path string) bool {
 	return extension(path) == ".pb" || extension(path) == ".npy" || isArchive(path)
 }
 

@@ -59,7 +59,7 @@ func (s *search) compare(ctx context.Context, at *step) ([]comparison, error) {
 }
 
 func (s *search) outputTolerance() (tolerance float64) {
-	for _, port := range s.Manifest.Main().Outputs {
+	for _, port := range s.entry.Outputs {
 		tolerance = max(tolerance, port.Tolerance)
 	}
 	return tolerance

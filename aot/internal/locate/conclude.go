@@ -13,9 +13,9 @@ import (
 	"github.com/aotpack/aotpack/runtime"
 )
 
-// An output is one of the model's, at the end of a run.
+// An output is one of the model's, or a state, at the end of a run.
 type output struct {
-	name string
+	name string // with its kind, as in `output "y"`
 	// sources are the values that it is, or is made of.
 	sources []*value
 	worst   kind
@@ -30,13 +30,17 @@ type output struct {
 func (s *search) conclude(ctx context.Context, sample runtime.Sample, values []*value) (*Finding, error) {
 	var unexpected *Finding
 	for _, port := range s.Graph.Outputs {
+		if graph.Is[graph.Sample](port.Node.Base()) && sample.Outputs[port.Name] == nil {
+			continue // Rounding may decide between two tokens.
+		}
 		o, err := s.output(ctx, port, sample.Outputs[port.Name])
 		if err != nil {
-			return nil, fmt.Errorf("output %q: %w", port.Name, err)
+			return nil, fmt.Errorf("%s: %w", describePort(port), err)
 		} else if !o.error.OK {
 			return o.explain(), nil
 		}
-		isMeant := sample.Outputs[port.Name] != nil && !sample.SelfGenerated
+		// A state is the model's own affair, and may well start at an infinity.
+		isMeant := port.State || sample.Outputs[port.Name] != nil && !sample.SelfGenerated
 		isOdd := o.worst > minusInfinity || slices.ContainsFunc(o.sources, func(v *value) bool { return v.overflowed })
 		if makers := cluesOf(o.sources, nonFinite); unexpected == nil && isOdd && !isMeant && len(makers) > 0 {
 			unexpected = makers[0]
@@ -60,12 +64,22 @@ func (s *search) conclude(ctx context.Context, sample runtime.Sample, values []*
 	return finding, nil
 }
 
-func (s *search) output(ctx context.Context, port graph.Port, want *tensor.Tensor) (*output, error) {
-	i := slices.IndexFunc(s.Manifest.Main().Outputs, func(p *plan.Port) bool { return p.Name == port.Name })
-	if i < 0 {
-		return nil, errors.New("it is in the package's graph, but not in its plan")
+func describePort(port graph.Port) string {
+	if port.State {
+		return fmt.Sprintf("state %q", port.Name)
 	}
-	o := &output{name: port.Name, sources: s.judgedBehind(port.Node), tolerance: s.Manifest.Main().Outputs[i].Tolerance}
+	return fmt.Sprintf("output %q", port.Name)
+}
+
+func (s *search) output(ctx context.Context, port graph.Port, want *tensor.Tensor) (*output, error) {
+	o := &output{name: describePort(port), sources: s.judgedBehind(port.Node), tolerance: s.outputTolerance()}
+	if i := slices.IndexFunc(s.entry.Outputs, func(p *plan.Port) bool { return p.Name == port.Name }); i >= 0 {
+		o.tolerance = s.entry.Outputs[i].Tolerance
+	} else if !port.State {
+		return nil, errors.New("it is in the package's graph, but not in its plan")
+	} else if port.Node.DType.IsFloat() { // The outputs may all be integers.
+		o.tolerance = max(o.tolerance, s.policy.Tolerance([]tensor.DType{port.Node.DType}))
+	}
 	from := func(given eval.Values) (*tensor.Tensor, error) {
 		results, err := eval.From(ctx, s.Graph, s.dims, given, []*graph.Node{port.Node})
 		if err != nil {
@@ -105,9 +119,9 @@ func (o *output) explain() *Finding {
 	if drifts := cluesOf(ancestors, drifted); len(suspects) == 0 && len(drifts) > 0 && (!o.drift.OK || len(opaque) > 0) {
 		suspects = drifts[:1]
 	}
-	wrong := fmt.Sprintf("The output %q is not as expected: %v (tolerance %g).", o.name, o.error, o.tolerance)
+	wrong := fmt.Sprintf("The %s is not as expected: %v (tolerance %g).", o.name, o.error, o.tolerance)
 	if suspects = append(suspects, opaque...); len(suspects) == 0 {
-		return &Finding{Summary: fmt.Sprintf("no kernel diverges, and yet the output %q is wrong", o.name), Details: []string{
+		return &Finding{Summary: fmt.Sprintf("no kernel diverges, and yet the %s is wrong", o.name), Details: []string{
 			wrong,
 			"The kernels compute the graph that the package stores, so look before them: at the expected outputs themselves,",
 			"at weights that --precision rounded, or at the import and the passes (see --disable and --dump).",

@@ -68,6 +68,16 @@ func (s subject) kernelOf(node string) *plan.Kernel {
 	return nil
 }
 
+// kernelWith returns the first kernel whose source has the text.
+func (s subject) kernelWith(text string) *plan.Kernel {
+	s.t.Helper()
+	return s.manifest.Kernels[slices.IndexFunc(s.manifest.Kernels, func(k *plan.Kernel) bool {
+		source, err := os.ReadFile(filepath.Join(s.options.Package, k.SourcePath))
+		must(s.t, err)
+		return strings.Contains(string(source), text)
+	})]
+}
+
 // withFault returns a copy of the package, whole as far as its hashes tell, with one kernel changed.
 func (s subject) withFault(kernel *plan.Kernel, old, replacement string) subject {
 	s.t.Helper()
@@ -90,19 +100,19 @@ func (s subject) withFault(kernel *plan.Kernel, old, replacement string) subject
 	return s
 }
 
-func (s subject) locate(sample runtime.Sample) *aot.Finding {
+func (s subject) locate(samples ...runtime.Sample) *aot.Finding {
 	s.t.Helper()
 	var table strings.Builder
-	s.options.Samples, s.options.Log = []runtime.Sample{sample}, &table
+	s.options.Samples, s.options.Log = samples, &table
 	finding, err := aot.Locate(s.t.Context(), s.options)
 	s.t.Log(table.String())
 	must(s.t, err)
 	return finding
 }
 
-func (s subject) wantNothing(sample runtime.Sample) {
+func (s subject) wantNothing(samples ...runtime.Sample) {
 	s.t.Helper()
-	if finding := s.locate(sample); finding != nil {
+	if finding := s.locate(samples...); finding != nil {
 		s.t.Errorf("found %v", finding)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/eval"
 	"github.com/aotpack/aotpack/aot/internal/graph"
@@ -29,6 +30,9 @@ type Package struct {
 	Graph    *graph.Graph
 	Nodes    map[uint32]*graph.Node // by the numbers that stores give them
 
+	// State is where runs leave theirs. It may be nil if the package has none.
+	State *runtime.State
+
 	// Log receives a line for each tensor that is compared, and notes on what could not be.
 	Log io.Writer
 	// Save, if set, receives what each launch completes, and what it should have been.
@@ -38,6 +42,9 @@ type Package struct {
 // A search follows one run.
 type search struct {
 	*Package
+	// entry is the one that runs, and Graph, which hides the package's, is that entry's.
+	entry  *plan.Entry
+	Graph  *graph.Graph
 	dims   sym.Env
 	policy policy.Policy
 	// device has what the kernels gave, and reference what the evaluator alone gives.
@@ -49,7 +56,7 @@ type search struct {
 
 // Run returns what goes wrong with a sample, or nil if nothing does. The sample may lack outputs.
 func (p *Package) Run(ctx context.Context, sample runtime.Sample) (finding *Finding, err error) {
-	s, steps, err := p.newSearch(sample.Inputs)
+	s, steps, err := p.newSearch(sample)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +68,7 @@ func (p *Package) Run(ctx context.Context, sample runtime.Sample) (finding *Find
 	s.printRow("launch", "own error", "built up", "kernel", "stores")
 	var values []*value
 	var failure error
-	err = session.Trace(ctx, sample.Inputs, func(result runtime.Step) bool {
+	err = session.Call(sample.Entry, p.State).Trace(ctx, sample.Inputs, func(result runtime.Step) bool {
 		if finding, failure = s.follow(ctx, steps[0], result); finding == nil {
 			values, steps = append(values, steps[0].completes...), steps[1:]
 		}
@@ -76,23 +83,48 @@ func (p *Package) Run(ctx context.Context, sample runtime.Sample) (finding *Find
 	return s.conclude(ctx, sample, values)
 }
 
-func (p *Package) newSearch(inputs map[string]*tensor.Tensor) (*search, []*step, error) {
+func (p *Package) newSearch(sample runtime.Sample) (*search, []*step, error) {
 	m := p.Manifest
-	sizes, err := m.Main().Bind(inputs)
+	index := slices.IndexFunc(m.Entries, func(e *plan.Entry) bool { return sample.Entry == "" || e.Name == sample.Entry })
+	if index < 0 {
+		return nil, nil, fmt.Errorf("the package has no entry %q", sample.Entry)
+	}
+	s := &search{Package: p, entry: m.Entries[index], Graph: p.Graph.Entry(index), device: eval.Values{}}
+	sizes, err := s.entry.Bind(sample.Inputs)
 	if err != nil {
 		return nil, nil, err
 	}
-	s := &search{Package: p, dims: p.Graph.Bind(sizes), policy: policy.Policy{Precision: m.GetProvenance().GetPrecision()}, device: eval.Values{}}
-	for _, port := range p.Graph.Inputs {
-		s.device[port.Node] = inputs[port.Name]
+	s.dims, s.policy = s.Graph.Bind(sizes), policy.Policy{Precision: m.GetProvenance().GetPrecision()}
+	values := s.entry.Evaluate(sizes, p.Model.Device().Multiprocessors)
+	given, err := s.stateBefore(values)
+	if err != nil {
+		return nil, nil, err
+	}
+	maps.Copy(given, sample.Inputs)
+	for _, port := range s.Graph.Inputs {
+		s.device[port.Node] = eval.Convert(given[port.Name], port.Node.DType)
 	}
 	s.reference = maps.Clone(s.device)
-	values := m.Main().Evaluate(sizes, p.Model.Device().Multiprocessors)
-	variant := m.Main().VariantFor(p.Model.Architecture(), values)
-	steps, err := p.planSteps(variant, values, s.dims)
-	s.judged, s.watch = map[*graph.Node]*value{}, newWatch(m, variant, steps, inputs)
+	variant := s.entry.VariantFor(p.Model.Architecture(), values)
+	steps, err := s.planSteps(variant, values)
+	s.judged, s.watch = map[*graph.Node]*value{}, newWatch(s.entry, variant, steps, given)
 	s.findUntouched(steps)
 	return s, steps, err
+}
+
+// stateBefore returns what the device holds as a run starts. The evaluator starts from that too, so the
+// run that spoils a state is the one that is blamed.
+func (s *search) stateBefore(values []int64) (map[string]*tensor.Tensor, error) {
+	state := map[string]*tensor.Tensor{}
+	for _, port := range s.entry.States {
+		state[port.Name] = tensor.New(port.Type(), plan.Select(values, port.Shape)...)
+	}
+	if s.State == nil {
+		return state, nil
+	}
+	held, err := s.State.Download()
+	maps.Copy(state, held) // If their shapes are not this run's, it is refused before its first launch.
+	return state, err
 }
 
 // findUntouched accounts for users' kernels whose grids are empty, since the evaluator cannot look

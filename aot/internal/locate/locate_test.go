@@ -197,3 +197,20 @@ func TestFollowsAttentionFusedOrNot(t *testing.T) {
 		})
 	}
 }
+
+// The output of a first run is right whatever that does to the state.
+func TestBlamesTheRunThatSpoilsAState(t *testing.T) {
+	m := onnxtest.New(20)
+	x, memory := m.Input("x", f32, 4, 4), m.Input("memory", f32, 4, 4)
+	next := m.Op("Tanh", m.Op("Add", m.Op("Transpose", memory), x))
+	m.Output("y", m.Op("Softmax", memory))
+	m.Output("next", next)
+	s := build(t, aot.Options{Model: m.Save(t), State: map[string]string{"memory": "next"}})
+
+	sample := given(onnxtest.Random(1, f32, 4, 4))
+	s.wantNothing(sample, sample)
+	finding := s.withFault(s.kernelWith("tanhf("), "tanhf(", "sinf(").locate(sample, sample)
+	if finding == nil || finding.Harmless || !slices.Contains(finding.Nodes, next) || !strings.Contains(strings.Join(finding.Details, " "), `The state "memory"`) {
+		t.Errorf("found %v", finding)
+	}
+}

@@ -16,7 +16,8 @@ type step struct {
 	number int // among the variant's launches, as in the generated C++
 	launch *plan.Launch
 	kernel *plan.Kernel
-	writes []*value // one for each of launch.Stores
+	stores []*plan.Store
+	writes []*value // one for each of stores
 	// completes has those of writes that no later step adds to.
 	completes []*value
 	// lastToNeed has the nodes whose values can be dropped after this step.
@@ -24,48 +25,77 @@ type step struct {
 }
 
 // planSteps matches the launches of a variant with the graph's nodes.
-func (p *Package) planSteps(variant *plan.Variant, values []int64, dims sym.Env) ([]*step, error) {
+func (s *search) planSteps(variant *plan.Variant, values []int64) ([]*step, error) {
 	type place struct{ buffer, node uint32 }
 	var steps []*step
 	placed, lastWriter := map[place]*value{}, map[*value]*step{}
+	copies := s.copiesBack(variant)
 	for i, launch := range variant.Launches() {
 		if launch.Skipped(values) {
 			continue
 		}
-		s := &step{number: i, launch: launch, kernel: p.Manifest.Kernels[launch.Kernel]}
-		for _, store := range launch.Stores {
-			at := place{store.Buffer, store.GraphNode}
-			if placed[at] == nil {
+		at := &step{number: i, launch: launch, kernel: s.Manifest.Kernels[launch.Kernel], stores: slices.Concat(launch.Stores, copies[launch])}
+		for _, store := range at.stores {
+			to := place{store.Buffer, store.GraphNode}
+			if placed[to] == nil {
 				buffer := variant.Buffers[store.Buffer]
-				if placed[at] = p.newValue(store, buffer.Name, values[buffer.Bytes], dims); placed[at] == nil {
-					return nil, fmt.Errorf("launch %d stores a tensor that the package's graph does not have", s.number)
+				if placed[to] = s.newValue(store, buffer.Name, values[buffer.Bytes]); placed[to] == nil {
+					return nil, fmt.Errorf("launch %d stores a tensor that the package's graph does not have", at.number)
 				}
 			}
-			s.writes, lastWriter[placed[at]] = append(s.writes, placed[at]), s
+			at.writes, lastWriter[placed[to]] = append(at.writes, placed[to]), at
 		}
-		steps = append(steps, s)
+		steps = append(steps, at)
 	}
 	if len(steps) > 0 && !slices.ContainsFunc(variant.Launches(), func(l *plan.Launch) bool { return len(l.Stores) > 0 }) {
 		return nil, errors.New("the package does not record what its launches store; build it again")
 	}
-	for _, s := range steps {
-		s.completes = slices.DeleteFunc(slices.Clone(s.writes), func(v *value) bool { return lastWriter[v] != s })
+	for _, at := range steps {
+		at.completes = slices.DeleteFunc(slices.Clone(at.writes), func(v *value) bool { return lastWriter[v] != at })
 	}
-	p.findLastNeeds(steps)
+	s.findLastNeeds(steps)
 	return steps, nil
 }
 
+// copiesBack returns the stores that a plan does not list: a state that changes, and is not updated in
+// place, gets its new value from the last launch that takes it.
+func (s *search) copiesBack(variant *plan.Variant) map[*plan.Launch][]*plan.Store {
+	numbers := map[*graph.Node]uint32{}
+	for number, n := range s.Nodes {
+		numbers[n] = number
+	}
+	lastUser, isStored := map[uint32]*plan.Launch{}, map[uint32]bool{}
+	for _, launch := range variant.Launches() {
+		for _, buffer := range launch.Buffers() {
+			lastUser[buffer] = launch
+		}
+		for _, store := range launch.Stores {
+			isStored[store.Buffer] = true
+		}
+	}
+	_, before := graph.SplitState(s.Graph.Inputs)
+	_, after := graph.SplitState(s.Graph.Outputs)
+	copies := map[*plan.Launch][]*plan.Store{}
+	for i, b := range variant.Buffers {
+		if i := uint32(i); b.Space == plan.Buffer_STATE && !isStored[i] && before[b.Index].Node != after[b.Index].Node {
+			store := &plan.Store{Buffer: i, GraphNode: numbers[after[b.Index].Node], Dtype: s.entry.States[b.Index].Dtype}
+			copies[lastUser[i]] = append(copies[lastUser[i]], store)
+		}
+	}
+	return copies
+}
+
 // newValue returns nil if the store does not fit its node.
-func (p *Package) newValue(store *plan.Store, name string, bytes int64, dims sym.Env) *value {
-	n := p.Nodes[store.GraphNode]
+func (s *search) newValue(store *plan.Store, name string, bytes int64) *value {
+	n := s.Nodes[store.GraphNode]
 	if n == nil || (len(store.Order) != 0 && len(store.Order) != n.Rank()) {
 		return nil
 	}
-	v := &value{node: n, name: name, dtype: tensor.DType(store.Dtype), shape: sym.EvalAll(n.Shape, dims)}
+	v := &value{node: n, name: name, dtype: tensor.DType(store.Dtype), shape: sym.EvalAll(n.Shape, s.dims)}
 	if size, err := tensor.ByteSize(v.dtype, v.shape); err != nil || size != bytes {
 		return nil
 	}
-	if input, ok := p.inputOf(n); ok {
+	if input, ok := s.inputOf(n); ok {
 		v.name = input // and not that of the node for which it is copied
 	}
 	for _, axis := range store.Order {
@@ -75,24 +105,24 @@ func (p *Package) newValue(store *plan.Store, name string, bytes int64, dims sym
 }
 
 // findLastNeeds bounds the memory of a search by that of the values that are alive together.
-func (p *Package) findLastNeeds(steps []*step) {
+func (s *search) findLastNeeds(steps []*step) {
 	lastNeed := map[*graph.Node]*step{}
 	isKnown := func(n *graph.Node) bool { return lastNeed[n] != nil }
-	for _, s := range steps {
-		for _, n := range graph.Cone(s.nodes(), isKnown) {
+	for _, at := range steps {
+		for _, n := range graph.Cone(at.nodes(), isKnown) {
 			if isKnown(n) {
-				lastNeed[n] = s
+				lastNeed[n] = at
 			}
 		}
-		for _, v := range s.completes {
-			lastNeed[v.node] = s
+		for _, v := range at.completes {
+			lastNeed[v.node] = at
 		}
 	}
-	for _, n := range graph.Cone(p.outputs(), isKnown) {
+	for _, n := range graph.Cone(s.outputs(), isKnown) {
 		delete(lastNeed, n)
 	}
-	for n, s := range lastNeed {
-		s.lastToNeed = append(s.lastToNeed, n)
+	for n, at := range lastNeed {
+		at.lastToNeed = append(at.lastToNeed, n)
 	}
 }
 
@@ -106,19 +136,19 @@ func (s *step) nodes() (nodes []*graph.Node) {
 	return nodes
 }
 
-func (p *Package) outputs() (nodes []*graph.Node) {
-	for _, port := range p.Graph.Outputs {
+func (s *search) outputs() (nodes []*graph.Node) {
+	for _, port := range s.Graph.Outputs {
 		nodes = append(nodes, port.Node)
 	}
 	return nodes
 }
 
 // inputOf returns the name of the input that n is, or is a copy of.
-func (p *Package) inputOf(n *graph.Node) (string, bool) {
+func (s *search) inputOf(n *graph.Node) (string, bool) {
 	if graph.IsMap(n, graph.Cast) && n.Args[0].DType == n.DType {
 		n = n.Args[0].Base()
 	}
-	for _, port := range p.Graph.Inputs {
+	for _, port := range s.Graph.Inputs {
 		if port.Node == n {
 			return port.Name, true
 		}

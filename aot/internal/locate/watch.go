@@ -18,7 +18,7 @@ type watch struct {
 	contents map[uint32][]byte
 }
 
-func newWatch(m *plan.Manifest, variant *plan.Variant, steps []*step, inputs map[string]*tensor.Tensor) *watch {
+func newWatch(entry *plan.Entry, variant *plan.Variant, steps []*step, given map[string]*tensor.Tensor) *watch {
 	w := &watch{variant.Buffers, map[uint32]*step{}, map[uint32][]byte{}}
 	for _, at := range steps {
 		for _, buffer := range at.launch.Buffers() {
@@ -28,7 +28,10 @@ func newWatch(m *plan.Manifest, variant *plan.Variant, steps []*step, inputs map
 	for i := range w.lastUse {
 		switch b := w.buffers[i]; b.Space {
 		case plan.Buffer_INPUT:
-			w.contents[i] = inputs[m.Main().Inputs[b.Index].Name].Data
+			w.contents[i] = given[entry.Inputs[b.Index].Name].Data
+		case plan.Buffer_STATE:
+			w.contents[i] = given[entry.States[b.Index].Name].Data
+			delete(w.lastUse, i)
 		case plan.Buffer_OUTPUT:
 			delete(w.lastUse, i)
 		}
@@ -40,7 +43,7 @@ func newWatch(m *plan.Manifest, variant *plan.Variant, steps []*step, inputs map
 func (w *watch) after(at *step, read func(buffer int) ([]byte, error)) (stored [][]byte, overwritten *plan.Buffer, err error) {
 	isDead := func(i uint32, _ []byte) bool { return w.lastUse[i] == at }
 	maps.DeleteFunc(w.contents, isDead)
-	for _, store := range at.launch.Stores {
+	for _, store := range at.stores {
 		delete(w.contents, store.Buffer)
 	}
 	for _, i := range slices.Sorted(maps.Keys(w.contents)) {
@@ -48,7 +51,7 @@ func (w *watch) after(at *step, read func(buffer int) ([]byte, error)) (stored [
 			return nil, w.buffers[i], err
 		}
 	}
-	for _, store := range at.launch.Stores {
+	for _, store := range at.stores {
 		data, err := read(int(store.Buffer))
 		if err != nil {
 			return nil, nil, err

@@ -5,14 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
-	"github.com/aotpack/aotpack/aot/tensor"
-	"github.com/aotpack/aotpack/runtime"
+	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/weights"
 )
 
@@ -39,7 +36,7 @@ func init() {
 
 type request struct {
 	Package, Device string
-	// Expected is the file of the outputs for the inputs that are timed. The first trial writes it.
+	// Expected starts the path of the outputs of each run that is timed. The first trial writes those.
 	Expected string
 	IsFirst  bool
 }
@@ -50,99 +47,64 @@ type measurement struct {
 	Kernels map[string]time.Duration // summed over each one's launches
 }
 
-const timePerTrial = 100 * time.Millisecond
-
 func (r request) resultPath() string { return filepath.Join(r.Package, "measurement.json") }
 
 // serve leaves what it opens to the end of the process.
 func (r request) serve(ctx context.Context) error {
-	pkg, err := runtime.Open(r.Package)
+	b, err := openBench(ctx, r.Package, r.Device)
 	if err != nil {
 		return err
 	}
-	model, err := pkg.Load(ctx, r.Device)
+	samples, err := b.pkg.Samples()
 	if err != nil {
 		return err
 	}
-	session, err := model.NewSession()
-	if err != nil {
-		return err
-	}
-	samples, err := pkg.Samples()
-	if err != nil {
-		return err
-	}
-	timed, err := r.timedSample(ctx, pkg, session, samples)
-	if err != nil {
-		return err
-	}
-	m, err := measure(ctx, session, timed.Inputs)
-	if err != nil {
-		return err
-	}
-	// The checks come last, and in the same session, so that they see whatever the timed runs left.
-	for _, sample := range append([]runtime.Sample{timed}, samples...) {
-		if err := check(ctx, pkg, session, sample); err != nil {
+	workloads := typicalWorkloads(b.manifest, samples)
+	m := measurement{GPU: b.model.Device().Name, Kernels: map[string]time.Duration{}}
+	for i, w := range workloads {
+		if err := r.expect(ctx, b, w, fmt.Sprint(r.Expected, i)); err != nil {
+			return err
+		}
+		if err := b.measure(ctx, w, &m); err != nil {
 			return err
 		}
 	}
-	m.GPU = model.Device().Name
+	// The checks come last, and in the same session, so that they see whatever the timed runs left.
+	for _, w := range append(workloads, samples) {
+		if err := b.check(ctx, w); err != nil {
+			return err
+		}
+	}
 	encoded, err := json.Marshal(m)
 	return errors.Join(err, os.WriteFile(r.resultPath(), encoded, 0o666))
 }
 
-// timedSample has the typical shape: a sample's inputs if there is one of that shape, or else random
-// ones. Its outputs are those of one run of the first trial.
-func (r request) timedSample(ctx context.Context, pkg *runtime.Package, session *runtime.Session, samples []runtime.Sample) (s runtime.Sample, err error) {
-	s.Name = "the first config's"
-	if s.Inputs, err = pkg.RandomInputs(nil); err != nil {
-		return s, err
-	}
-	for _, sample := range samples {
-		if maps.EqualFunc(sample.Inputs, s.Inputs, func(a, b *tensor.Tensor) bool { return slices.Equal(a.Shape, b.Shape) }) {
-			return sample, nil
-		}
+// expect gives a timed run that has no outputs those of the first trial, which keeps them at path.
+func (r request) expect(ctx context.Context, b *bench, w workload, path string) error {
+	timed := w.timed()
+	if timed.Outputs != nil {
+		return nil
 	}
 	if !r.IsFirst {
-		data, err := os.ReadFile(r.Expected)
+		data, err := os.ReadFile(path)
 		if err == nil {
-			s.Outputs, err = weights.ReadSafetensors(data)
+			timed.Outputs, err = weights.ReadSafetensors(data)
 		}
-		return s, err
+		return err
 	}
-	if s.Outputs, err = session.Run(ctx, s.Inputs); err != nil {
-		return s, err
-	}
-	file, err := os.Create(r.Expected)
-	if err != nil {
-		return s, err
-	}
-	return s, errors.Join(weights.WriteSafetensors(file, s.Outputs), file.Close())
-}
-
-func measure(ctx context.Context, session *runtime.Session, inputs map[string]*tensor.Tensor) (m measurement, err error) {
-	whole, err := session.Benchmark(ctx, inputs, timePerTrial)
-	if err != nil {
-		return m, err
-	}
-	launches, err := session.Profile(ctx, inputs, timePerTrial)
-	m.Total, m.Kernels = whole.Median, map[string]time.Duration{}
-	for _, launch := range launches {
-		m.Kernels[launch.Kernel] += launch.Median
-	}
-	return m, err
-}
-
-func check(ctx context.Context, pkg *runtime.Package, session *runtime.Session, sample runtime.Sample) error {
-	outputs, err := session.Run(ctx, sample.Inputs)
+	call, err := b.leadUpTo(ctx, w)
 	if err != nil {
 		return err
 	}
-	results, err := pkg.Compare(sample, outputs)
-	for _, result := range results {
-		if !(&runtime.Report{Results: []runtime.Result{result}}).OK() {
-			return fmt.Errorf("output %q disagrees with the reference (%s): %v", result.Output, sample.Name, result.Difference)
-		}
+	if timed.Outputs, err = call.Run(ctx, timed.Inputs); err != nil {
+		return b.explain(err)
 	}
-	return err
+	if g := b.manifest.Generation; g != nil { // Rounding may decide between two tokens.
+		delete(timed.Outputs, b.manifest.Entries[g.Decode].Outputs[plan.OutputNext].Name)
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(weights.WriteSafetensors(file, timed.Outputs), file.Close())
 }

@@ -47,7 +47,7 @@ func (s *search) trial(ctx context.Context, picks Picks) (*outcome, error) {
 		return nil, err
 	}
 	o := &outcome{picks: picks, compiled: compiled}
-	r := request{Package: dir, Device: s.Device, Expected: filepath.Join(s.dir, "expected.safetensors"), IsFirst: s.working == nil}
+	r := request{Package: dir, Device: s.Device, Expected: filepath.Join(s.dir, "expected"), IsFirst: s.working == nil}
 	if o.measurement, err = r.runInChild(ctx, s.timeout); err != nil {
 		return nil, err
 	}
@@ -67,6 +67,9 @@ func writePackage(dir, base string, compiled *Compiled) error {
 	}
 	m := proto.CloneOf(compiled.Manifest)
 	m.Weights, m.Samples, m.Host, m.GraphPath, m.Files = lender.Weights, lender.Samples, lender.Host, "", nil
+	if m.Generation = lender.Generation; m.Generation != nil {
+		m.Entries[m.Generation.Decode].Outputs[plan.OutputNext].AliasesInput = new(uint32(plan.InputIDs))
+	}
 	place := func(file *plan.File, create func(path string) error) error {
 		m.Files = append(m.Files, file)
 		path := filepath.Join(dir, filepath.FromSlash(file.Path))
