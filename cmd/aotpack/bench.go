@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/aotpack/aotpack/aot/dataset"
 	"github.com/aotpack/aotpack/aot/plan"
-	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/cmd/aotpack/internal/report"
 	"github.com/aotpack/aotpack/runtime"
 )
@@ -22,7 +22,7 @@ func benchCommand() *cli.Command {
 		Name:      "bench",
 		Usage:     "time a package",
 		ArgsUsage: "PKG",
-		Flags: []cli.Flag{
+		Flags: slices.Concat([]cli.Flag{
 			repeatedFlag("dim", "set a dimension, `NAME=SIZE`; the others take their typical size"),
 			&cli.StringFlag{Name: "inputs", Usage: "time the inputs at `PATH` instead of random ones"},
 			&cli.DurationFlag{Name: "time", Usage: "keep timing for `DURATION`", Value: time.Second},
@@ -30,7 +30,7 @@ func benchCommand() *cli.Command {
 			switchFlag("profile", "also time each launch"),
 			switchFlag("json", "print JSON"),
 			offlineFlag(),
-		},
+		}, workloadFlags()),
 		Action: bench,
 	}
 }
@@ -56,11 +56,12 @@ func bench(c *cli.Context) error {
 		return err
 	}
 	defer pkg.Close()
-	inputs, err := benchInputs(c, pkg, sizes)
-	if err != nil {
-		return err
+	var tr trial
+	if pkg.Generation() != nil {
+		tr, err = generationTrial(c, pkg)
+	} else {
+		tr, err = runTrial(c, pkg, sizes)
 	}
-	dims, err := pkg.manifest.Main().Bind(inputs)
 	if err != nil {
 		return err
 	}
@@ -70,7 +71,7 @@ func bench(c *cli.Context) error {
 		return err
 	}
 	defer engine.Close()
-	timing, err := engine.Benchmark(c.Context, inputs, c.Duration("time"))
+	timing, generation, err := tr.time(engine)
 	if err != nil {
 		return err
 	}
@@ -78,11 +79,12 @@ func bench(c *cli.Context) error {
 	result := report.Bench{
 		Name: pkg.Name(), PlanSHA256: hex.EncodeToString(pkg.manifest.PlanSha256),
 		Device: device.Name, DeviceID: device.ID, Multiprocessors: device.Multiprocessors, Simulator: device.Simulator,
-		Architecture: engine.Architecture(), Engine: t.engine, Dims: dimsByName(pkg.manifest, dims),
+		Architecture: engine.Architecture(), Engine: t.engine, Entry: tr.entry.Name, Dims: dimsByName(tr.entry, tr.dims),
 		Runs: timing.Runs, Median: microseconds(timing.Median), Min: microseconds(timing.Min), Max: microseconds(timing.Max),
+		BenchGeneration: generation,
 	}
 	if c.Bool("profile") {
-		launches, err := engine.(goEngine).Profile(c.Context, inputs, c.Duration("time"))
+		launches, err := engine.(goEngine).Profile(c.Context, c.Duration("time"), tr.calls...)
 		if err != nil {
 			return err
 		}
@@ -91,7 +93,37 @@ func bench(c *cli.Context) error {
 	if c.Bool("json") {
 		return printJSON(c.App.Writer, result)
 	}
-	return printBench(c.App.Writer, result, pkg.manifest, dims)
+	return printBench(c.App.Writer, result, tr)
+}
+
+// A trial is what bench times.
+type trial struct {
+	// The last of calls runs entry at dims, and the others bring the state there.
+	calls []call
+	entry *plan.Entry
+	dims  []int64
+	time  func(engine) (runtime.Timing, *report.BenchGeneration, error)
+}
+
+func runTrial(c *cli.Context, pkg *openPackage, sizes map[string]int64) (t trial, err error) {
+	for _, flag := range workloadFlags() {
+		if name := flag.Names()[0]; c.IsSet(name) {
+			return t, usagef("--%s is for a package that was built with --generate; --dim NAME=SIZE sets this one's sizes", name)
+		}
+	}
+	if t.calls, err = benchCalls(c, pkg, sizes); err != nil {
+		return t, err
+	}
+	t.entry = pkg.manifest.Main()
+	t.time = func(e engine) (runtime.Timing, *report.BenchGeneration, error) {
+		timing, err := e.Benchmark(c.Context, c.Duration("time"), t.calls...)
+		if pkg.hasState() && pkg.isFault(err) {
+			err = fmt.Errorf("%w\nThe state starts empty: choose the sizes of a first run with --dim, or give --inputs a folder of runs", err)
+		}
+		return timing, nil, err
+	}
+	t.dims, err = t.entry.Bind(t.calls[len(t.calls)-1].Inputs)
+	return t, err
 }
 
 func sizeFlags(c *cli.Context) (map[string]int64, error) {
@@ -108,18 +140,15 @@ func sizeFlags(c *cli.Context) (map[string]int64, error) {
 	return sizes, nil
 }
 
-func benchInputs(c *cli.Context, pkg *openPackage, sizes map[string]int64) (map[string]*tensor.Tensor, error) {
+func benchCalls(c *cli.Context, pkg *openPackage, sizes map[string]int64) ([]call, error) {
 	if c.IsSet("inputs") {
-		set, err := dataset.Read(c.String("inputs"), pkg.manifest.Main())
-		if err != nil {
-			return nil, err
-		}
-		return set.Inputs, nil
+		return readInputs(c, pkg)
 	}
-	if len(sizes) == 0 {
-		sizes = dimsByName(pkg.manifest, dataset.TypicalDims(pkg.manifest.Main()))
+	if entry := pkg.manifest.Main(); len(sizes) == 0 {
+		sizes = dimsByName(entry, dataset.TypicalDims(entry))
 	}
-	return pkg.RandomInputs(sizes)
+	inputs, err := pkg.RandomInputs(sizes)
+	return []call{{Inputs: inputs}}, err
 }
 
 func microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
@@ -136,9 +165,15 @@ func launchResults(launches []runtime.LaunchTiming) []report.BenchLaunch {
 	return results
 }
 
-func printBench(w io.Writer, r report.Bench, m *plan.Manifest, dims []int64) error {
-	fmt.Fprintf(w, "%s at %s: %s engine, %s kernels on %s (%s)\n", r.Name, m.Main().FormatDims(dims), r.Engine, r.Architecture, r.DeviceID, r.Device)
-	fmt.Fprintf(w, "median %.1f µs (%.1f to %.1f) over %d runs\n", r.Median, r.Min, r.Max, r.Runs)
+func printBench(w io.Writer, r report.Bench, t trial) error {
+	fmt.Fprintf(w, "%s at %s: %s engine, %s kernels on %s (%s)\n", r.Name, t.entry.FormatDims(t.dims), r.Engine, r.Architecture, r.DeviceID, r.Device)
+	if r.BenchGeneration == nil {
+		fmt.Fprintf(w, "median %.1f µs (%.1f to %.1f) over %d runs\n", r.Median, r.Min, r.Max, r.Runs)
+	} else {
+		fmt.Fprintf(w, "a prompt of %d tokens: median %.1f µs\n", r.Depth, r.Prefill)
+		fmt.Fprintf(w, "a token after it: median %.1f µs (%.1f to %.1f) over %d steps, %.0f tokens a second in all\n",
+			r.Median, r.Min, r.Max, r.Runs, float64(t.dims[0])*1e6/r.Median)
+	}
 	if r.Simulator {
 		fmt.Fprintln(w, "This is the simulator's time, which says nothing about a GPU's.")
 	}

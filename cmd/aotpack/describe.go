@@ -2,9 +2,6 @@ package main
 
 import (
 	"encoding/hex"
-	"fmt"
-	"io"
-	"strings"
 
 	"github.com/aotpack/aotpack/aot/dataset"
 	"github.com/aotpack/aotpack/aot/plan"
@@ -15,28 +12,53 @@ import (
 
 // A description is the JSON that inspect prints. Fields may be added, and none may change.
 type description struct {
-	Name          string                      `json:"name"`
-	Inputs        []portDescription           `json:"inputs"`
-	Outputs       []portDescription           `json:"outputs"`
-	FixedInputs   []portDescription           `json:"fixed_inputs"`
-	Dims          []dimDescription            `json:"dims"`
-	Architectures []string                    `json:"architectures"`
-	Needs         map[string]needsDescription `json:"needs"` // by architecture
-	// Launches and WorkspaceBytes are those of the typical shape; the latter is the most of any architecture.
-	Launches       map[string]int `json:"launches"`
-	Kernels        int            `json:"kernels"`
-	WorkspaceBytes int64          `json:"workspace_bytes"`
-	WeightBytes    int64          `json:"weight_bytes"`
-	Weights        string         `json:"weights"`
-	Samples        []string       `json:"samples"`
-	Precision      string         `json:"precision"`
-	Model          string         `json:"model"`
-	ModelSHA256    string         `json:"model_sha256"`
-	Options        []string       `json:"options"`
-	Ingredients    []ingredient   `json:"ingredients"`
-	AotpackVersion string         `json:"aotpack_version"`
-	NVRTCVersion   string         `json:"nvrtc_version"`
-	FormatVersion  uint32         `json:"format_version"`
+	// The description of the first entry stands here too, under the package's name.
+	entryDescription
+	Entries        []entryDescription          `json:"entries"`
+	Generation     *generationDescription      `json:"generation,omitempty"`
+	Architectures  []string                    `json:"architectures"`
+	Needs          map[string]needsDescription `json:"needs"` // by architecture
+	Kernels        int                         `json:"kernels"`
+	WeightBytes    int64                       `json:"weight_bytes"`
+	Weights        string                      `json:"weights"`
+	Samples        []string                    `json:"samples"`
+	Precision      string                      `json:"precision"`
+	Model          string                      `json:"model"`
+	ModelSHA256    string                      `json:"model_sha256"`
+	Options        []string                    `json:"options"`
+	Ingredients    []ingredient                `json:"ingredients"`
+	AotpackVersion string                      `json:"aotpack_version"`
+	NVRTCVersion   string                      `json:"nvrtc_version"`
+	FormatVersion  uint32                      `json:"format_version"`
+}
+
+// An entryDescription has the counts and sizes of the typical shape.
+type entryDescription struct {
+	Name        string            `json:"name"`
+	Inputs      []portDescription `json:"inputs"`
+	Outputs     []portDescription `json:"outputs"`
+	FixedInputs []portDescription `json:"fixed_inputs"`
+	States      []portDescription `json:"states"`
+	Dims        []dimDescription  `json:"dims"`
+	Launches    map[string]int    `json:"launches"` // by architecture
+	// WorkspaceBytes is the most of any architecture.
+	WorkspaceBytes int64 `json:"workspace_bytes"`
+	StateBytes     int64 `json:"state_bytes"`
+}
+
+type generationDescription struct {
+	Vocabulary    int   `json:"vocabulary"`
+	Context       int   `json:"context"`
+	MaxBatch      int   `json:"max_batch"`
+	PrefillTokens int   `json:"prefill_tokens"`
+	SequenceBytes int64 `json:"sequence_bytes"` // of state
+
+	Temperature       float64 `json:"temperature"`
+	TopK              int     `json:"top_k"`
+	TopP              float64 `json:"top_p"`
+	RepetitionPenalty float64 `json:"repetition_penalty"`
+	MaxTokens         int     `json:"max_tokens"`
+	StopTokens        []int64 `json:"stop_tokens"`
 }
 
 type portDescription struct {
@@ -44,6 +66,8 @@ type portDescription struct {
 	DType string `json:"dtype"`
 	// Shape has a number for each fixed axis, and an expression for each other.
 	Shape []any `json:"shape"`
+	// Bytes is given for a state.
+	Bytes int64 `json:"bytes,omitempty"`
 }
 
 // An ingredient is a file, other than the model, that the build read.
@@ -71,9 +95,8 @@ func describe(pkg *openPackage) description {
 	m := pkg.manifest
 	origin := m.GetProvenance()
 	d := description{
-		Name: m.Name, Inputs: describePorts(m, m.Main().Inputs), Outputs: describePorts(m, m.Main().Outputs),
-		FixedInputs: []portDescription{}, Dims: []dimDescription{}, Samples: []string{}, Ingredients: []ingredient{},
-		Architectures: m.Architectures, Needs: map[string]needsDescription{}, Launches: map[string]int{}, Kernels: len(m.Kernels),
+		Samples: []string{}, Ingredients: []ingredient{},
+		Architectures: m.Architectures, Needs: map[string]needsDescription{}, Kernels: len(m.Kernels),
 		WeightBytes: m.GetWeights().GetSize(), Weights: "embed",
 		Precision: origin.GetPrecision(), Model: origin.GetModelName(), ModelSHA256: hex.EncodeToString(origin.GetModelSha256()),
 		Options: append([]string{}, origin.GetOptions()...), AotpackVersion: origin.GetAotpackVersion(),
@@ -82,15 +105,18 @@ func describe(pkg *openPackage) description {
 	if m.GetWeights().GetExternal() {
 		d.Weights = "external"
 	}
-	for _, fixed := range m.Main().FixedInputs {
-		port := portDescription{fixed.Name, tensor.DType(fixed.Dtype).String(), []any{}}
-		for _, size := range fixed.Shape {
-			port.Shape = append(port.Shape, size)
-		}
-		d.FixedInputs = append(d.FixedInputs, port)
+	for _, entry := range m.Entries {
+		d.Entries = append(d.Entries, describeEntry(entry, m.Architectures))
 	}
-	for _, dim := range m.Main().Dims {
-		d.Dims = append(d.Dims, dimDescription{dim.Name, dim.Min, dim.Typical, dim.Max})
+	d.entryDescription = d.Entries[0]
+	d.Name = m.Name
+	if g := pkg.Generation(); g != nil {
+		d.Generation = &generationDescription{
+			Vocabulary: g.Vocabulary, Context: g.Context, MaxBatch: g.MaxRows, PrefillTokens: g.PrefillTokens,
+			SequenceBytes: d.Entries[m.Generation.Prefill].StateBytes,
+			Temperature:   g.Temperature, TopK: g.TopK, TopP: g.TopP, RepetitionPenalty: g.RepetitionPenalty,
+			MaxTokens: g.MaxTokens, StopTokens: append([]int64{}, g.StopTokens...),
+		}
 	}
 	for _, i := range origin.GetIngredients() {
 		d.Ingredients = append(d.Ingredients, ingredient{i.Role, i.Name, hex.EncodeToString(i.Sha256)})
@@ -98,11 +124,35 @@ func describe(pkg *openPackage) description {
 	for _, sample := range m.Samples {
 		d.Samples = append(d.Samples, sample.Name)
 	}
-	values := m.Main().Evaluate(dataset.TypicalDims(m.Main()), report.TypicalMultiprocessors)
 	for _, arch := range m.Architectures {
 		needs := embed.NeedsOf(m, arch, func(path string) ([]byte, error) { return m.ReadFile(pkg.FS(), path) })
 		d.Needs[arch] = needsDescription{needs.Driver.String(), needs.Driver.Driver(), needs.SharedBytes}
-		variant := m.Main().VariantFor(arch, values)
+	}
+	return d
+}
+
+func describeEntry(e *plan.Entry, archs []string) entryDescription {
+	d := entryDescription{
+		Name: e.Name, Inputs: describePorts(e, e.Inputs), Outputs: describePorts(e, e.Outputs), States: describePorts(e, e.States),
+		FixedInputs: []portDescription{}, Dims: []dimDescription{}, Launches: map[string]int{},
+	}
+	for _, fixed := range e.FixedInputs {
+		port := portDescription{Name: fixed.Name, DType: tensor.DType(fixed.Dtype).String(), Shape: []any{}}
+		for _, size := range fixed.Shape {
+			port.Shape = append(port.Shape, size)
+		}
+		d.FixedInputs = append(d.FixedInputs, port)
+	}
+	for _, dim := range e.Dims {
+		d.Dims = append(d.Dims, dimDescription{dim.Name, dim.Min, dim.Typical, dim.Max})
+	}
+	values := e.Evaluate(dataset.TypicalDims(e), report.TypicalMultiprocessors)
+	for i, state := range e.States {
+		d.States[i].Bytes = state.Bytes(values)
+		d.StateBytes += d.States[i].Bytes
+	}
+	for _, arch := range archs {
+		variant := e.VariantFor(arch, values)
 		d.WorkspaceBytes = max(d.WorkspaceBytes, values[variant.WorkspaceBytes])
 		d.Launches[arch] = 0
 		for _, launch := range variant.Launches() {
@@ -114,52 +164,16 @@ func describe(pkg *openPackage) description {
 	return d
 }
 
-func describePorts(m *plan.Manifest, ports []*plan.Port) []portDescription {
+func describePorts(e *plan.Entry, ports []*plan.Port) []portDescription {
 	described := make([]portDescription, len(ports))
 	for i, port := range ports {
-		described[i] = portDescription{port.Name, port.Type().String(), make([]any, len(port.Shape))}
+		described[i] = portDescription{Name: port.Name, DType: port.Type().String(), Shape: make([]any, len(port.Shape))}
 		for axis, size := range port.Shape {
-			described[i].Shape[axis] = m.Main().Format(size)
-			if e := m.Main().Exprs[size]; e.Op == plan.Expr_CONST {
-				described[i].Shape[axis] = e.Value
+			described[i].Shape[axis] = e.Format(size)
+			if x := e.Exprs[size]; x.Op == plan.Expr_CONST {
+				described[i].Shape[axis] = x.Value
 			}
 		}
 	}
 	return described
-}
-
-// Type returns the element type with the shape: "float32[batch, 768]".
-func (p portDescription) Type() string {
-	sizes := make([]string, len(p.Shape))
-	for axis, size := range p.Shape {
-		sizes[axis] = printable(fmt.Sprint(size))
-	}
-	return p.DType + "[" + strings.Join(sizes, ", ") + "]"
-}
-
-func (d description) print(w io.Writer) error {
-	fmt.Fprintf(w, "%s, from %s in %s, built by aotpack %s with NVRTC %s\n\n",
-		d.Name, printable(d.Model), d.Precision, d.AotpackVersion, d.NVRTCVersion)
-	table := newTable(w)
-	ports := func(kind string, ports []portDescription) {
-		for _, port := range ports {
-			fmt.Fprintf(table, "%s\t%s\t%s\n", kind, printable(port.Name), port.Type())
-		}
-	}
-	ports("input", d.Inputs)
-	ports("fixed", d.FixedInputs)
-	ports("output", d.Outputs)
-	for _, dim := range d.Dims {
-		fmt.Fprintf(table, "dim\t%s\t%d to %d, typically %d\n", printable(dim.Name), dim.Min, dim.Max, dim.Typical)
-	}
-	fmt.Fprintln(table)
-	for _, arch := range d.Architectures {
-		fmt.Fprintf(table, "%s\t%d launches, needs %s\n", arch, d.Launches[arch], d.Needs[arch].Driver)
-	}
-	fmt.Fprintf(table, "workspace\t%s at the typical shape\n", formatBytes(d.WorkspaceBytes))
-	fmt.Fprintf(table, "weights\t%s (%s)\n", formatBytes(d.WeightBytes), d.Weights)
-	if len(d.Samples) > 0 {
-		fmt.Fprintf(table, "samples\t%s\n", listNames(d.Samples, 8))
-	}
-	return table.Flush()
 }

@@ -24,6 +24,8 @@ type openPackage struct {
 	manifest *plan.Manifest
 }
 
+func (p *openPackage) hasState() bool { return len(p.manifest.Main().States) > 0 }
+
 // open opens a folder or an archive, and checks only its manifest.
 func open(path string) (*openPackage, error) {
 	pkg, err := runtime.Open(path)
@@ -49,37 +51,25 @@ func openVerified(path string) (*openPackage, error) {
 	return pkg, nil
 }
 
-// An engine is one of the plan's two executors, with a package loaded on a device.
+type (
+	tensors = map[string]*tensor.Tensor
+	call    = cppengine.Call
+)
+
+// An engine is one of the plan's two executors, with a package loaded on a device. Each method starts
+// from a fresh state.
 type engine interface {
-	Run(ctx context.Context, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error)
-	Benchmark(ctx context.Context, inputs map[string]*tensor.Tensor, duration time.Duration) (runtime.Timing, error)
+	// Run makes the calls in order, and returns the outputs of the last. Benchmark times the last.
+	Run(ctx context.Context, calls ...call) (tensors, error)
+	Benchmark(ctx context.Context, duration time.Duration, calls ...call) (runtime.Timing, error)
 	Validate(ctx context.Context, samples ...runtime.Sample) (*runtime.Report, error)
+	// Generate also hands each token to each.
+	Generate(ctx context.Context, prompt []int64, options *runtime.GenerateOptions, each func(id int64)) (cppengine.Generated, error)
+	BenchmarkGeneration(ctx context.Context, duration time.Duration, w workload) (cppengine.GenerationTiming, error)
 	// Device and Architecture are complete once something has run.
 	Device() runtime.Device
 	Architecture() string
 	Close() error
-}
-
-type goEngine struct {
-	*runtime.Session
-	model *runtime.Model
-}
-
-func (e goEngine) Device() runtime.Device { return e.model.Device() }
-func (e goEngine) Architecture() string   { return e.model.Architecture() }
-func (e goEngine) Close() error           { return e.model.Close() }
-
-func (e goEngine) Validate(ctx context.Context, samples ...runtime.Sample) (*runtime.Report, error) {
-	return e.model.Validate(ctx, samples...)
-}
-
-type cppEngine struct {
-	*cppengine.Engine
-	pkg *runtime.Package
-}
-
-func (e cppEngine) Validate(ctx context.Context, samples ...runtime.Sample) (*runtime.Report, error) {
-	return e.Engine.Validate(ctx, e.pkg, samples...)
 }
 
 // load starts the engine called "go" or "cpp".
@@ -99,7 +89,7 @@ func (p *openPackage) load(ctx context.Context, name, device string, tools toolc
 	if err != nil {
 		return nil, errors.Join(err, model.Close())
 	}
-	return goEngine{session, model}, nil
+	return goEngine{model, session}, nil
 }
 
 func deviceFlag(byDefault string) cli.Flag {
@@ -130,7 +120,7 @@ func toolSettings(c *cli.Context, offline bool) toolchain.Settings {
 	return toolchain.Settings{Offline: offline, Log: c.App.ErrWriter}
 }
 
-// A target is what run and bench take from the command line.
+// A target is what run, generate and bench take from the command line.
 type target struct{ path, engine, device string }
 
 func targetChoice(c *cli.Context) (t target, err error) {

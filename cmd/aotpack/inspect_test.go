@@ -44,7 +44,7 @@ func TestReport(t *testing.T) {
 			env.Setenv("AOTPACK_CACHE", cacheRoot)
 			env.Setenv("AOTPACK_NVRTC", os.Getenv("AOTPACK_NVRTC"))
 			env.Setenv("CXX", os.Getenv("CXX"))
-			return nil
+			return os.CopyFS(env.WorkDir, os.DirFS("testdata/common"))
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"onnx": writeModel, "replace": replaceText, "repeat": repeatLines,

@@ -31,7 +31,7 @@ func newApp() *cli.App {
 		Name:  "aotpack",
 		Usage: "compile an ONNX model into a CUDA package that needs only the NVIDIA driver",
 		Commands: []*cli.Command{
-			buildCommand(), validateCommand(), runCommand(), benchCommand(), inspectCommand(),
+			buildCommand(), validateCommand(), runCommand(), generateCommand(), benchCommand(), inspectCommand(),
 			refitCommand(), archiveCommand(), kernelCommand(), doctorCommand(), completionCommand(),
 		},
 		Action:                    unknownCommand,

@@ -10,6 +10,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/aotpack/aotpack/aot/dataset"
+	"github.com/aotpack/aotpack/aot/plan"
+	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/aot/toolchain/scratch"
 	"github.com/aotpack/aotpack/weights"
 )
@@ -45,7 +47,7 @@ func run(c *cli.Context) error {
 		return err
 	}
 	defer pkg.Close()
-	set, err := readInputs(c, pkg)
+	calls, err := readInputs(c, pkg)
 	if err != nil {
 		return err
 	}
@@ -60,7 +62,7 @@ func run(c *cli.Context) error {
 		return err
 	}
 	defer engine.Close()
-	outputs, err := engine.Run(c.Context, set.Inputs)
+	outputs, err := engine.Run(c.Context, calls...)
 	if err != nil {
 		return err
 	}
@@ -76,21 +78,50 @@ func run(c *cli.Context) error {
 	return nil
 }
 
-// readInputs checks the inputs before an engine is started, which can take a while.
-func readInputs(c *cli.Context, pkg *openPackage) (*dataset.Set, error) {
-	path := c.String("inputs")
-	if path == "" {
-		if len(pkg.manifest.Main().Inputs) > 0 {
-			return nil, usagef("run needs --inputs DIR|FILE")
+// readInputs checks the inputs before an engine is started, which can take a while. A package with
+// state takes a folder of data sets, as the runs to make in order.
+func readInputs(c *cli.Context, pkg *openPackage) (calls []call, err error) {
+	paths := []string{c.String("inputs")}
+	switch {
+	case paths[0] == "" && len(pkg.manifest.Main().Inputs) == 0:
+		return []call{{}}, nil
+	case paths[0] == "":
+		return nil, pkg.withAdvice(usagef("%s needs --inputs DIR|FILE", c.Command.Name))
+	case pkg.hasState():
+		if paths, err = dataset.List(paths[0]); err != nil {
+			return nil, err
 		}
-		return new(dataset.Set), nil
 	}
-	set, err := dataset.Read(path, pkg.manifest.Main())
-	if err != nil {
-		return nil, err
+	for _, path := range paths {
+		set, err := dataset.Read(path, pkg.manifest.Main())
+		if err != nil {
+			return nil, pkg.withAdvice(err)
+		}
+		if err := pkg.checkInputs(set.Inputs); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		calls = append(calls, call{Inputs: set.Inputs})
 	}
-	if _, err := pkg.manifest.Main().Bind(set.Inputs); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	return calls, nil
+}
+
+func (p *openPackage) checkInputs(inputs tensors) error {
+	if _, err := p.manifest.Main().Bind(inputs); err != nil || p.manifest.Generation == nil {
+		return err
 	}
-	return set, nil
+	at := func(place int) *tensor.Tensor { return inputs[p.manifest.Main().Inputs[place].Name] }
+	number := func(place int) float32 { return float32(at(place).Float(0)) }
+	return plan.CheckSampling(number(plan.InputTemperature), at(plan.InputTopK).Int(0), number(plan.InputTopP), number(plan.InputRepetitionPenalty))
+}
+
+// withAdvice explains the refusal of a data set that may have been made for the source model.
+func (p *openPackage) withAdvice(err error) error {
+	switch {
+	case p.manifest.Generation != nil:
+		return fmt.Errorf("%w\nThis package generates: a data set has the inputs of its entry %s, which `aotpack inspect` lists, "+
+			"and `aotpack generate` takes a prompt alone", err, p.manifest.Main().Name)
+	case p.hasState():
+		return fmt.Errorf("%w\nThis package's state stays on the device, so a data set leaves it out", err)
+	}
+	return err
 }

@@ -143,7 +143,7 @@ func (v validation) run(c *cli.Context, pkg *openPackage) error {
 
 // runOn validates with each engine on one device, and returns the architecture that ran there.
 func (v validation) runOn(c *cli.Context, pkg *openPackage, device string, samples []runtime.Sample, all *summary) (arch string, err error) {
-	var more []runtime.Sample
+	var more [][]runtime.Sample
 	for _, name := range v.engines {
 		err := func() error {
 			engine, err := pkg.load(c.Context, name, device, v.tools)
@@ -166,14 +166,17 @@ func (v validation) runOn(c *cli.Context, pkg *openPackage, device string, sampl
 				return nil
 			}
 			if more == nil {
-				if more, err = references(c, pkg, dataset.AllShapes(pkg.manifest.Main(), arch)); err != nil {
+				if more, err = references(c, pkg, allShapes(pkg, arch)); err != nil {
 					return err
 				}
 			}
-			if report, err = engine.Validate(c.Context, more...); err == nil {
+			for _, series := range more {
+				if report, err = engine.Validate(c.Context, series...); err != nil {
+					return err
+				}
 				all.add(report)
 			}
-			return err
+			return nil
 		}()
 		if err != nil {
 			return "", fmt.Errorf("%s engine: %w", name, err)
@@ -185,29 +188,34 @@ func (v validation) runOn(c *cli.Context, pkg *openPackage, device string, sampl
 // runOtherVariants goes on to the variants of other architectures if the simulator was left free
 // to choose, and says which variants nothing reached.
 func (v validation) runOtherVariants(c *cli.Context, pkg *openPackage, arch string, samples []runtime.Sample, all *summary) error {
-	m := pkg.manifest
 	reached := map[*plan.Variant]bool{}
 	mark := func(arch string) {
-		for _, shape := range dataset.AllShapes(m.Main(), arch) {
-			reached[m.Main().VariantFor(arch, m.Main().Evaluate(shape.Dims, 1))] = true
+		for _, s := range allShapes(pkg, arch) {
+			reached[s.entry.VariantFor(arch, s.entry.Evaluate(s.Dims, 1))] = true
 		}
 	}
 	mark(arch)
 	tried := []string{arch}
-	for _, variant := range m.Main().Variants {
-		isTried := slices.ContainsFunc(variant.Architectures, func(arch string) bool { return slices.Contains(tried, arch) })
-		if other := variant.Architectures[0]; !isTried && v.device == "sim" {
-			if _, err := v.runOn(c, pkg, "sim:"+other, samples, all); err != nil {
-				return err
+	for _, entry := range pkg.manifest.Entries {
+		for _, variant := range entry.Variants {
+			isTried := slices.ContainsFunc(variant.Architectures, func(arch string) bool { return slices.Contains(tried, arch) })
+			if other := variant.Architectures[0]; !isTried && v.device == "sim" {
+				if _, err := v.runOn(c, pkg, "sim:"+other, samples, all); err != nil {
+					return err
+				}
+				mark(other)
+				tried, isTried = append(tried, other), true
 			}
-			mark(other)
-			tried, isTried = append(tried, other), true
-		}
-		switch {
-		case !isTried:
-			fmt.Fprintf(all.w, "Variant %s was not tried: it is for %v.\n", variant.Name, variant.Architectures)
-		case !reached[variant]:
-			fmt.Fprintf(all.w, "Variant %s was not tried: no shape was found that selects it.\n", variant.Name)
+			name := variant.Name
+			if len(pkg.manifest.Entries) > 1 {
+				name += " of " + entry.Name
+			}
+			switch {
+			case !isTried:
+				fmt.Fprintf(all.w, "Variant %s was not tried: it is for %v.\n", name, variant.Architectures)
+			case !reached[variant]:
+				fmt.Fprintf(all.w, "Variant %s was not tried: no shape was found that selects it.\n", name)
+			}
 		}
 	}
 	return nil
@@ -216,14 +224,14 @@ func (v validation) runOtherVariants(c *cli.Context, pkg *openPackage, arch stri
 // runOnly is all that validation can do with a user's kernel and no expected outputs. It never passes.
 func (v validation) runOnly(c *cli.Context, pkg *openPackage) error {
 	dims, _ := dataset.SmallDims(pkg.manifest.Main())
-	inputs, err := pkg.RandomInputs(dimsByName(pkg.manifest, dims))
+	inputs, err := pkg.RandomInputs(dimsByName(pkg.manifest.Main(), dims))
 	if err != nil {
 		return err
 	}
 	for _, name := range v.engines {
 		engine, err := pkg.load(c.Context, name, v.device, v.tools)
 		if err == nil {
-			_, err = engine.Run(c.Context, inputs)
+			_, err = engine.Run(c.Context, call{Inputs: inputs})
 			_ = engine.Close()
 		}
 		if err != nil {

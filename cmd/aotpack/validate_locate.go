@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -26,22 +27,11 @@ func (v validation) locate(c *cli.Context, pkg *openPackage) error {
 	var finding *aot.Finding
 	for i := 0; i < len(devices) && (finding == nil || finding.Harmless); i++ {
 		v.device = devices[i]
-		samples, err := v.samplesToFollow(c, pkg)
+		found, err := v.follow(c, pkg)
 		if err != nil {
 			return err
 		}
-		options := aot.LocateOptions{Package: pkg.path, Device: v.device, Samples: samples, Log: c.App.Writer}
-		if dir := savedSteps(c.String("save")); dir != "" {
-			if options.Save, err = dir.save, dir.clear(); err != nil {
-				return err
-			}
-		}
-		found, err := aot.Locate(c.Context, options)
-		if err != nil {
-			return err
-		} else if found != nil && (finding == nil || !found.Harmless) {
-			finding = found
-		}
+		finding = graver(finding, found)
 	}
 	if isSimulator(v.device) {
 		fmt.Fprintln(c.App.Writer, simulatorNotice)
@@ -60,19 +50,56 @@ func (v validation) locate(c *cli.Context, pkg *openPackage) error {
 	return errors.New("validation failed: " + finding.Summary)
 }
 
-// samplesToFollow is like samples, but takes inputs alone, since the evaluator runs beside the device.
-func (v validation) samplesToFollow(c *cli.Context, pkg *openPackage) (samples []runtime.Sample, err error) {
+// graver prefers the earlier of two findings, unless only the later one is harmful.
+func graver(earlier, later *aot.Finding) *aot.Finding {
+	if earlier == nil || earlier.Harmless && later != nil && !later.Harmless {
+		return later
+	}
+	return earlier
+}
+
+// follow searches on one device.
+func (v validation) follow(c *cli.Context, pkg *openPackage) (finding *aot.Finding, err error) {
+	series, err := v.seriesToFollow(c, pkg)
+	if err != nil {
+		return nil, err
+	}
+	options, earlier := aot.LocateOptions{Package: pkg.path, Device: v.device, Log: c.App.Writer}, 0
+	if dir := savedSteps(c.String("save")); dir != "" {
+		if err := dir.clear(); err != nil {
+			return nil, err
+		}
+		options.Save = func(sample, launch int, kernel string, saved tensors) error {
+			return dir.save(earlier+sample, launch, kernel, saved)
+		}
+	}
+	for _, options.Samples = range series {
+		found, err := aot.Locate(c.Context, options)
+		if finding = graver(finding, found); err != nil || found != nil && !found.Harmless {
+			return finding, err
+		}
+		earlier += len(options.Samples)
+	}
+	return finding, nil
+}
+
+// seriesToFollow is like samples, but takes inputs alone, since the evaluator runs beside the device.
+// Each series needs a fresh state.
+func (v validation) seriesToFollow(c *cli.Context, pkg *openPackage) (series [][]runtime.Sample, err error) {
+	var samples []runtime.Sample
 	if len(v.data) > 0 {
-		samples, err = readData(v.data, pkg.manifest)
+		samples, err = readData(v.data, pkg)
 	} else {
 		samples, err = pkg.Samples()
 	}
 	if err != nil {
 		return nil, err
 	}
-	var shapes []dataset.Shape
+	var shapes []shape
 	if len(samples) == 0 {
-		shapes = smallShape(pkg.manifest)
+		shapes = smallShape(pkg)
+	} else {
+		series = append(series, samples)
 	}
 	magnitudes, err := v.otherMagnitudes(c, pkg, samples)
 	if err != nil {
@@ -85,18 +112,30 @@ func (v validation) samplesToFollow(c *cli.Context, pkg *openPackage) (samples [
 		}
 		defer engine.Close()
 		if v.allShapes {
-			shapes = append(shapes, dataset.AllShapes(pkg.manifest.Main(), engine.Architecture())...)
+			shapes = append(shapes, allShapes(pkg, engine.Architecture())...)
 		}
 		if magnitudes, err = tryEach(c, pkg, engine, magnitudes, &summary{w: io.Discard}); err != nil {
 			return nil, err
 		}
 	}
-	for _, shape := range shapes {
-		if len(shape.Dims) != len(pkg.manifest.Main().Dims) {
-			return nil, errNoSizes
+	atShapes, err := runsAt(c, pkg, shapes)
+	return pkg.joinIfStateless(slices.Concat(series, atShapes, slices.Collect(slices.Chunk(magnitudes, 1)))), err
+}
+
+// runsAt returns a series for each shape. Only the evaluator can tell which runs a state allows.
+func runsAt(c *cli.Context, pkg *openPackage, shapes []shape) (series [][]runtime.Sample, err error) {
+	if len(shapes) == 0 {
+		return nil, nil
+	} else if pkg.hasState() {
+		if series, err = references(c, pkg, shapes); !errors.Is(err, aot.ErrNoReference) {
+			return series, err
 		}
-		inputs := pkg.manifest.Main().RandomInputs(shape.Dims, dataset.Seed)
-		samples = append(samples, runtime.Sample{Name: shapeName(pkg.manifest, shape), Inputs: inputs})
 	}
-	return append(samples, magnitudes...), nil
+	if err := checkFound(shapes); err != nil {
+		return nil, err
+	}
+	for _, s := range shapes {
+		series = append(series, []runtime.Sample{{Name: s.String(), Entry: s.entry.Name, Inputs: s.entry.RandomInputs(s.Dims, dataset.Seed)}})
+	}
+	return series, nil
 }

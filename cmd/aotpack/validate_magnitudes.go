@@ -20,6 +20,11 @@ func (v validation) otherMagnitudes(c *cli.Context, pkg *openPackage, samples []
 	return aot.OtherMagnitudes(c.Context, pkg.path)
 }
 
+// isFault reports whether a kernel refused the data, in either engine.
+func (p *openPackage) isFault(err error) bool {
+	return err != nil && slices.ContainsFunc(p.manifest.Faults, func(f *plan.Fault) bool { return strings.Contains(err.Error(), f.Message) })
+}
+
 // tryEach validates samples that the package may refuse: a fault that names its node is no wrong result.
 // It returns those that ran.
 func tryEach(c *cli.Context, pkg *openPackage, e engine, samples []runtime.Sample, all *summary) (ran []runtime.Sample, err error) {
@@ -29,7 +34,7 @@ func tryEach(c *cli.Context, pkg *openPackage, e engine, samples []runtime.Sampl
 		case err == nil:
 			all.add(report)
 			ran = append(ran, sample)
-		case slices.ContainsFunc(pkg.manifest.Faults, func(f *plan.Fault) bool { return strings.Contains(err.Error(), f.Message) }):
+		case pkg.isFault(err):
 			fmt.Fprintf(all.w, "  refused: %v\n", err)
 		default:
 			return nil, err

@@ -17,7 +17,7 @@ import (
 // samples returns the user's data, or else the package's samples, or else one from the evaluator.
 func (v validation) samples(c *cli.Context, pkg *openPackage) ([]runtime.Sample, error) {
 	if len(v.data) > 0 {
-		samples, err := readData(v.data, pkg.manifest)
+		samples, err := readData(v.data, pkg)
 		if i := slices.IndexFunc(samples, func(s runtime.Sample) bool { return len(s.Outputs) == 0 }); i >= 0 {
 			return nil, fmt.Errorf("%s has inputs but no expected outputs; `aotpack run` and --locate take those", samples[i].Name)
 		}
@@ -26,15 +26,11 @@ func (v validation) samples(c *cli.Context, pkg *openPackage) ([]runtime.Sample,
 	if samples, err := pkg.Samples(); err != nil || len(samples) > 0 {
 		return samples, err
 	}
-	return references(c, pkg, smallShape(pkg.manifest))
+	series, err := references(c, pkg, smallShape(pkg))
+	return slices.Concat(series...), err
 }
 
-func smallShape(m *plan.Manifest) []dataset.Shape {
-	dims, _ := dataset.SmallDims(m.Main())
-	return []dataset.Shape{{Label: "small shape", Dims: dims}}
-}
-
-func readData(roots []string, m *plan.Manifest) ([]runtime.Sample, error) {
+func readData(roots []string, pkg *openPackage) ([]runtime.Sample, error) {
 	var samples []runtime.Sample
 	for _, root := range roots {
 		paths, err := dataset.List(root)
@@ -42,9 +38,9 @@ func readData(roots []string, m *plan.Manifest) ([]runtime.Sample, error) {
 			return nil, err
 		}
 		for _, path := range paths {
-			set, err := dataset.Read(path, m.Main())
+			set, err := dataset.Read(path, pkg.manifest.Main())
 			if err != nil {
-				return nil, err
+				return nil, pkg.withAdvice(err)
 			}
 			samples = append(samples, runtime.Sample{Name: filepath.Base(path), Inputs: set.Inputs, Outputs: set.Outputs})
 		}
@@ -52,35 +48,77 @@ func readData(roots []string, m *plan.Manifest) ([]runtime.Sample, error) {
 	return samples, nil
 }
 
+// A shape is sizes at which to try an entry.
+type shape struct {
+	entry *plan.Entry
+	dataset.Shape
+}
+
+func smallShape(pkg *openPackage) []shape {
+	dims, _ := dataset.SmallDims(pkg.manifest.Main())
+	return []shape{{pkg.manifest.Main(), dataset.Shape{Label: "small shape", Dims: dims}}}
+}
+
+func allShapes(pkg *openPackage, arch string) (shapes []shape) {
+	for _, entry := range pkg.manifest.Entries {
+		for _, s := range dataset.AllShapes(entry, arch) {
+			shapes = append(shapes, shape{entry, s})
+		}
+	}
+	return shapes
+}
+
+func (s shape) String() string {
+	if len(s.Dims) == 0 {
+		return s.Label
+	}
+	return s.Label + " " + s.entry.FormatDims(s.Dims)
+}
+
 var errNoSizes = errors.New("no sizes were found that meet all of the model's conditions; give inputs and outputs with --data")
 
-// references has the evaluator make a sample at each shape.
-func references(c *cli.Context, pkg *openPackage, shapes []dataset.Shape) ([]runtime.Sample, error) {
-	if len(shapes) == 0 || len(shapes[0].Dims) != len(pkg.manifest.Main().Dims) {
-		return nil, errNoSizes
+func checkFound(shapes []shape) error {
+	if len(shapes) == 0 || len(shapes[0].Dims) != len(shapes[0].entry.Dims) {
+		return errNoSizes
 	}
-	var samples []runtime.Sample
-	for _, shape := range shapes {
-		name := shapeName(pkg.manifest, shape)
-		inputs, outputs, err := aot.Reference(c.Context, pkg.path, dimsByName(pkg.manifest, shape.Dims))
-		if err != nil {
-			return nil, fmt.Errorf("evaluating the %s: %w", name, err)
+	return nil
+}
+
+// references has the evaluator make samples at each shape, in series that each need a fresh state.
+// A shape that only a later run can have, such as that of a mask over the state, gets none.
+func references(c *cli.Context, pkg *openPackage, shapes []shape) (series [][]runtime.Sample, err error) {
+	if err := checkFound(shapes); err != nil {
+		return nil, err
+	}
+	for _, s := range shapes {
+		samples, err := aot.ReferenceRuns(c.Context, pkg.path, s.entry.Name, dimsByName(s.entry, s.Dims))
+		if len(shapes) > 1 && pkg.hasState() && pkg.isFault(err) {
+			fmt.Fprintf(c.App.Writer, "The %v is left out, since no first run has it; --data takes the runs that lead there.\n", s)
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("evaluating the %v: %w", s, err)
 		}
-		samples = append(samples, runtime.Sample{Name: name, Inputs: inputs, Outputs: outputs, SelfGenerated: true})
+		for i := range samples {
+			if samples[i].Name = s.String(); i > 0 {
+				samples[i].Name += fmt.Sprint(", run ", i+1)
+			}
+		}
+		series = append(series, samples)
 	}
-	return samples, nil
+	return pkg.joinIfStateless(series), nil
 }
 
-func shapeName(m *plan.Manifest, shape dataset.Shape) string {
-	if len(shape.Dims) == 0 {
-		return shape.Label
+// joinIfStateless saves an engine's start for each series, where their runs cannot affect each other.
+func (p *openPackage) joinIfStateless(series [][]runtime.Sample) [][]runtime.Sample {
+	if p.hasState() {
+		return series
 	}
-	return shape.Label + " " + m.Main().FormatDims(shape.Dims)
+	return [][]runtime.Sample{slices.Concat(series...)}
 }
 
-func dimsByName(m *plan.Manifest, dims []int64) map[string]int64 {
+func dimsByName(entry *plan.Entry, dims []int64) map[string]int64 {
 	sizes := map[string]int64{}
-	for i, dim := range m.Main().Dims {
+	for i, dim := range entry.Dims {
 		sizes[dim.Name] = dims[i]
 	}
 	return sizes

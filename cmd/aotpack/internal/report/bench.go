@@ -21,13 +21,23 @@ type Bench struct {
 	Simulator       bool             `json:"simulator"`
 	Architecture    string           `json:"architecture"`
 	Engine          string           `json:"engine"`
+	Entry           string           `json:"entry"`
 	Dims            map[string]int64 `json:"dims"`
 	Runs            int              `json:"runs"`
 	Median          float64          `json:"median_us"`
 	Min             float64          `json:"min_us"`
 	Max             float64          `json:"max_us"`
+	*BenchGeneration
 	// Profile leaves out the launches that were skipped.
 	Profile []BenchLaunch `json:"profile,omitzero"`
+}
+
+// A BenchGeneration is what a package that generates adds. A run is then a step of the whole loop.
+type BenchGeneration struct {
+	Depth          int     `json:"depth"`
+	Prefill        float64 `json:"prefill_us"`
+	Token          float64 `json:"token_us"`
+	DecodeCaptures int     `json:"decode_captures"`
 }
 
 // A BenchLaunch is one launch, timed apart from the others.
@@ -80,22 +90,27 @@ func (b *Bench) run(m *plan.Manifest) (run, error) {
 	case b.Multiprocessors < 1 || b.Multiprocessors > maxMultiprocessors:
 		return run{}, fmt.Errorf("its device has %d multiprocessors", b.Multiprocessors)
 	}
-	dims, err := m.Main().BindNames(b.Dims)
+	i := slices.IndexFunc(m.Entries, func(e *plan.Entry) bool { return b.Entry == "" || e.Name == b.Entry })
+	if i < 0 {
+		return run{}, fmt.Errorf("it is a profile of the entry %q, and the package has none", b.Entry)
+	}
+	entry := m.Entries[i]
+	dims, err := entry.BindNames(b.Dims)
 	if err != nil {
 		return run{}, err
 	}
-	for _, d := range m.Main().Dims {
+	for _, d := range entry.Dims {
 		if _, ok := b.Dims[d.Name]; !ok {
 			return run{}, fmt.Errorf("it has no size for the dimension %q", d.Name)
 		}
 	}
-	r := run{b.Architecture, dims, b.Multiprocessors}
+	r := run{entry, b.Architecture, dims, b.Multiprocessors}
 	return r, b.matchLaunches(m, r)
 }
 
 func (b *Bench) matchLaunches(m *plan.Manifest, r run) error {
-	values := r.evaluate(m)
-	planned := slices.DeleteFunc(slices.Clone(m.Main().VariantFor(r.arch, values).Launches()), func(l *plan.Launch) bool { return l.Skipped(values) })
+	values := r.evaluate()
+	planned := slices.DeleteFunc(slices.Clone(r.variant().Launches()), func(l *plan.Launch) bool { return l.Skipped(values) })
 	if len(b.Profile) != len(planned) {
 		return fmt.Errorf("it has %d launches, and at its shape the plan has %d", len(b.Profile), len(planned))
 	}

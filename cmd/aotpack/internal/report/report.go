@@ -13,7 +13,6 @@ import (
 	"html/template"
 	"io"
 	"io/fs"
-	"slices"
 
 	"github.com/aotpack/aotpack/aot/plan"
 )
@@ -83,10 +82,14 @@ func collect(pkg Package, bench *Bench) (d *data, err error) {
 		}
 	}
 	lines := launchLines(d.Wrapper.Text)
-	for _, v := range m.Main().Variants {
-		d.Variants = append(d.Variants, newVariant(m, v, at, lines[v.Name]))
+	for i, entry := range m.Entries {
+		for _, v := range entry.Variants {
+			if v == at.variant() {
+				d.First = len(d.Variants)
+			}
+			d.Variants = append(d.Variants, newVariant(i, v, at.of(entry), lines[variantKey{i, v.Name}]))
+		}
 	}
-	d.First = slices.Index(m.Main().Variants, m.Main().VariantFor(at.arch, at.evaluate(m)))
 	if bench != nil {
 		d.Profile = newProfile(bench, d.Variants[d.First].Launches, d.Kernels)
 	}

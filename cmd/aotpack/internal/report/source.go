@@ -43,18 +43,27 @@ type span [2]int
 
 // These comments are the wrapper's. It quotes users' names, so none can start a line.
 var (
+	entryComment   = regexp.MustCompile(`^// =+ Entry \w+ =+$`)
 	variantComment = regexp.MustCompile(`^// ---- Variant (\w+),`)
 	launchComment  = regexp.MustCompile(`^  // Launch \d+:`)
 )
 
-// launchLines finds each launch in a package's C++, by the name of its variant.
-func launchLines(text string) map[string][]span {
-	spans := map[string][]span{}
-	variant, first := "", -1
+type variantKey struct {
+	entry int
+	name  string
+}
+
+// launchLines finds each launch in a package's C++, by its variant. A project without headings for its
+// entries has only one.
+func launchLines(text string) map[variantKey][]span {
+	spans := map[variantKey][]span{}
+	variant, entries, first := variantKey{}, 0, -1
 	for i, line := range strings.Split(text, "\n") {
 		switch heading := variantComment.FindStringSubmatch(line); {
+		case entryComment.MatchString(line):
+			entries++
 		case heading != nil:
-			variant = heading[1]
+			variant = variantKey{max(entries-1, 0), heading[1]}
 		case launchComment.MatchString(line):
 			first = i
 		case first >= 0 && (line == "" || line == "}"):

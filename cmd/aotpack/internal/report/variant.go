@@ -9,37 +9,47 @@ import (
 
 // A run is all that turns a plan's expressions into numbers.
 type run struct {
+	entry           *plan.Entry
 	arch            string
 	dims            []int64
 	multiprocessors int
 }
 
-func (r run) evaluate(m *plan.Manifest) []int64 { return m.Main().Evaluate(r.dims, r.multiprocessors) }
+func (r run) evaluate() []int64      { return r.entry.Evaluate(r.dims, r.multiprocessors) }
+func (r run) variant() *plan.Variant { return r.entry.VariantFor(r.arch, r.evaluate()) }
 
 // TypicalMultiprocessors sizes grids where no device is known. It is an H100's count.
 const TypicalMultiprocessors = 132
 
 // typicalRun prefers the architecture with the most kinds of kernel to show.
 func typicalRun(m *plan.Manifest) run {
-	r := run{m.Architectures[0], dataset.TypicalDims(m.Main()), TypicalMultiprocessors}
+	r := run{arch: m.Architectures[0], multiprocessors: TypicalMultiprocessors}
 	for _, arch := range []string{"sm_80", "sm_90a"} {
 		if slices.Contains(m.Architectures, arch) {
 			r.arch = arch
 		}
 	}
+	return r.of(m.Main())
+}
+
+// of returns r, or else another entry's typical run on the same device.
+func (r run) of(entry *plan.Entry) run {
+	if entry != r.entry {
+		r.entry, r.dims = entry, dataset.TypicalDims(entry)
+	}
 	return r
 }
 
 // taking returns r, or else a run like it, that takes v. The search for a shape can fail.
-func (r run) taking(m *plan.Manifest, v *plan.Variant) (_ run, found bool) {
+func (r run) taking(v *plan.Variant) (_ run, found bool) {
 	if !slices.Contains(v.Architectures, r.arch) {
 		r.arch = v.Architectures[0]
 	}
-	if m.Main().VariantFor(r.arch, r.evaluate(m)) == v {
+	if r.variant() == v {
 		return r, true
 	}
-	for _, shape := range dataset.AllShapes(m.Main(), r.arch) {
-		if other := (run{r.arch, shape.Dims, r.multiprocessors}); m.Main().VariantFor(r.arch, other.evaluate(m)) == v {
+	for _, shape := range dataset.AllShapes(r.entry, r.arch) {
+		if other := (run{r.entry, r.arch, shape.Dims, r.multiprocessors}); other.variant() == v {
 			return other, true
 		}
 	}
@@ -48,6 +58,7 @@ func (r run) taking(m *plan.Manifest, v *plan.Variant) (_ run, found bool) {
 
 // A variant is one of the plan's, evaluated at Dims.
 type variant struct {
+	Entry         int      `json:"entry"` // its place among the summary's
 	Name          string   `json:"name"`
 	Architectures []string `json:"architectures"`
 	Conditions    []string `json:"conditions"`
@@ -59,6 +70,7 @@ type variant struct {
 
 	InputBytes  []int64  `json:"inputBytes"`
 	OutputBytes []int64  `json:"outputBytes"`
+	StateBytes  []int64  `json:"stateBytes"`
 	Workspace   int64    `json:"workspace"`
 	Buffers     []buffer `json:"buffers"`
 	Launches    []launch `json:"launches"`
@@ -88,22 +100,24 @@ type launch struct {
 	Lines span `json:"lines,omitzero"`
 }
 
-func newVariant(m *plan.Manifest, v *plan.Variant, near run, lines []span) variant {
-	at, taken := near.taking(m, v)
-	values := at.evaluate(m)
+func newVariant(entry int, v *plan.Variant, near run, lines []span) variant {
+	at, taken := near.taking(v)
+	values := at.evaluate()
+	sizes := func(ports []*plan.Port) []int64 {
+		return each(ports, func(p *plan.Port) int64 { return p.Bytes(values) })
+	}
 	result := variant{
-		Name: v.Name, Architectures: v.Architectures, Conditions: each(v.Conditions, m.Main().Format),
+		Entry: entry, Name: v.Name, Architectures: v.Architectures, Conditions: each(v.Conditions, at.entry.Format),
 		Dims: append([]int64{}, at.dims...), Multiprocessors: at.multiprocessors, Taken: taken,
-		InputBytes:  each(m.Main().Inputs, func(p *plan.Port) int64 { return p.Bytes(values) }),
-		OutputBytes: each(m.Main().Outputs, func(p *plan.Port) int64 { return p.Bytes(values) }),
-		Workspace:   values[v.WorkspaceBytes],
+		InputBytes: sizes(at.entry.Inputs), OutputBytes: sizes(at.entry.Outputs), StateBytes: sizes(at.entry.States),
+		Workspace: values[v.WorkspaceBytes],
 		Buffers: each(v.Buffers, func(b *plan.Buffer) buffer {
 			return buffer{b.Name, b.Space.String(), values[b.Offset], values[b.Bytes]}
 		}),
 		Launches: each(v.Launches(), func(l *plan.Launch) launch {
 			return launch{
 				Kernel: l.Kernel, Nodes: append([]uint32{}, l.Nodes...), Buffers: l.Buffers(),
-				Grid: plan.Select(values, l.Grid), GridFormula: m.Main().FormatShape(l.Grid), Block: l.Block, Cluster: l.Cluster,
+				Grid: plan.Select(values, l.Grid), GridFormula: at.entry.FormatShape(l.Grid), Block: l.Block, Cluster: l.Cluster,
 				Shared: values[l.SharedBytes], Programmatic: l.Programmatic, Skipped: l.Skipped(values),
 				Flops: values[l.Flops], Bytes: values[l.BytesMoved],
 			}

@@ -8,6 +8,26 @@ function portRows(ports, sizeText) {
   ]);
 }
 
+// A cache has the same tensors in every layer, so those of one type share a row.
+function stateTable(states, sizes) {
+  const groups = [...Map.groupBy(indices(states), (i) => JSON.stringify([states[i].dtype, states[i].shape])).values()];
+  const firsts = groups.map(([first, ...others]) =>
+    ({ ...states[first], name: states[first].name + (others.length ? ` and ${others.length} more` : "") }));
+  return table(portRows(firsts, (i) => bytes(groups[i].length * sizes[groups[i][0]])));
+}
+
+function showGeneration(g) {
+  show("generation", facts([
+    ["Vocabulary", count(g.vocabulary, "token")],
+    ["Context", `${count(g.context, "token")}, ${bytes(g.sequence_bytes)} a sequence`],
+    ["Temperature", g.temperature === 0 ? "0 (greedy)" : String(g.temperature)],
+    ["Top-k, top-p", `${g.top_k}, ${g.top_p}`],
+    ["Repetition penalty", String(g.repetition_penalty)],
+    ["Stop tokens", g.stop_tokens.join(", ") || "None"],
+    ["Max tokens", g.max_tokens > 0 && integer(g.max_tokens)],
+  ])).parentElement.hidden = false;
+}
+
 function showProvenance({ summary, planSHA256 }) {
   const hash = (hex) => hex && html("code", { title: `SHA-256 ${hex}` }, hex.slice(0, 16));
   const tools = [`aotpack ${summary.aotpack_version}`, summary.nvrtc_version && `NVRTC ${summary.nvrtc_version}`];
@@ -24,21 +44,24 @@ function showProvenance({ summary, planSHA256 }) {
 }
 
 function showSizes({ summary, profile }, variant) {
+  const entry = entryOf(variant);
   const figures = [
     ["ONNX nodes", integer(listedNodes().length)],
     ["Launches", integer(variant.launches.filter((launch) => !launch.skipped).length)],
     ["Kernels", integer(new Set(variant.launches.map((launch) => launch.kernel)).size)],
     [summary.weights === "external" ? "External weights" : "Weights", bytes(summary.weight_bytes)],
     ["Workspace", bytes(variant.workspace)],
-    state.profile && [profile.simulator ? "Run on the simulator" : "Run time", duration(profile.microseconds)],
+    entry.states.length > 0 && ["State", bytes(variant.stateBytes.reduce((a, b) => a + b))],
+    state.profile && [`${summary.generation ? "Token" : "Run"} ${profile.simulator ? "on the simulator" : "time"}`, duration(profile.microseconds)],
   ];
   show("figures", figures.map((figure) => figure && html("div", {}, html("dt", {}, figure[0]), html("dd", {}, figure[1]))));
 
   const tableOr = (rows, none) => (rows.length ? table(rows) : span("muted", none));
-  const inputs = portRows(summary.inputs, (i) => bytes(variant.inputBytes[i]));
-  show("inputs", tableOr([...inputs, ...portRows(summary.fixed_inputs, () => "fixed")], "None"));
-  show("outputs", tableOr(portRows(summary.outputs, (i) => bytes(variant.outputBytes[i])), "None"));
-  show("dimensions", tableOr(summary.dims.map(({ name, min, typical, max }) => [
+  const inputs = portRows(entry.inputs, (i) => bytes(variant.inputBytes[i]));
+  show("inputs", tableOr([...inputs, ...portRows(entry.fixed_inputs, () => "fixed")], "None"));
+  show("outputs", tableOr(portRows(entry.outputs, (i) => bytes(variant.outputBytes[i])), "None"));
+  show("states", stateTable(entry.states, variant.stateBytes)).parentElement.hidden = entry.states.length === 0;
+  show("dimensions", tableOr(entry.dims.map(({ name, min, typical, max }) => [
     cell("name mono", nameText(name)),
     cell("number", `${integer(min)} to ${integer(max)}`),
     cell("number muted", `typically ${integer(typical)}`),
@@ -47,5 +70,6 @@ function showSizes({ summary, profile }, variant) {
 
 function startOverview() {
   showProvenance(data);
+  if (data.summary.generation) showGeneration(data.summary.generation);
   on("variant", () => showSizes(data, state.variant));
 }

@@ -87,6 +87,7 @@ const launchMark = (i) => markOf(i === state.selection.launch, state.selection.l
 // A package also has a Constant for each use of a weight. Those would crowd out the rest.
 const listedNodes = () => indices(data.nodes).filter((i) => data.nodes[i].op !== "Constant" || state.launchesOf.node[i].length > 0);
 
+const entryOf = (variant) => data.summary.entries[variant.entry];
 const kernelOf = (launch) => data.kernels[launch.kernel];
 
 // Every kernel's name starts with the package's and has the word "kernel", so lists leave both out.

@@ -1,12 +1,16 @@
 // The bar that stays in view: the variant and its shape, the selection in words, and the filter.
 
-function variantText({ name, architectures }, index) {
+const variantName = (variant) => (data.summary.entries.length > 1 ? `${entryOf(variant).name}: ` : "") + variant.name;
+
+function variantText(variant, index) {
+  const { name, architectures } = variant;
   const others = architectures.filter((arch) => !name.startsWith(arch));
-  return [name, ...others].join(", ") + (data.profile && index === data.first ? " (profiled)" : "");
+  return [variantName(variant), ...others].join(", ") + (data.profile && index === data.first ? " (profiled)" : "");
 }
 
-function showShape({ dims, conditions, taken }) {
-  const sizes = dims.map((size, i) => `${nameText(data.summary.dims[i].name)}=${size}`).join(", ");
+function showShape(variant) {
+  const { dims, conditions, taken } = variant;
+  const sizes = dims.map((size, i) => `${nameText(entryOf(variant).dims[i].name)}=${size}`).join(", ");
   const when = conditions.map((condition) => `${visible(condition)} ≥ 0`).join(" and ");
   const shape = show("shape",
     sizes && [span("muted", "at "), mono(sizes)],
@@ -26,7 +30,7 @@ function selectionText({ node, buffer, kernel, launch, launches }) {
 // Says what no reader of a profile should have to look for.
 function showProfileNotice({ profile }) {
   const elsewhere = profile && !state.profile && [
-    `The profile is of the variant ${data.variants[data.first].name}.`,
+    `The profile is of the variant ${variantName(data.variants[data.first])}.`,
     html("button", { onclick: () => chooseVariant(data.first) }, "Show it"),
   ];
   const simulated = state.profile?.simulator && [

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/aotpack/aotpack/aot/dataset"
+	"github.com/aotpack/aotpack/cmd/aotpack/internal/report"
+	"github.com/aotpack/aotpack/runtime"
+)
+
+// A workload is a batch whose rows all take one prompt, and then so many steps.
+type workload struct {
+	prompt      []int64
+	rows, steps int
+	options     *runtime.GenerateOptions
+}
+
+// stepsTimed is few enough that the depth hardly changes, and enough to hide the loop's start.
+const stepsTimed = 128
+
+// workloadFlags are those of bench that only a package which generates takes.
+func workloadFlags() []cli.Flag {
+	return append([]cli.Flag{
+		&cli.IntFlag{Name: "depth", Base: 10, Usage: "time generation after a prompt of `N` tokens", DefaultText: "half the context, at most 1024"},
+		&cli.IntFlag{Name: "batch", Base: 10, Usage: "time generation of `N` sequences at once", DefaultText: "1"},
+	}, samplingFlags()...)
+}
+
+func workloadChoice(c *cli.Context, pkg *openPackage) (w workload, err error) {
+	g := pkg.Generation()
+	depth, rows := dataset.TypicalDepth(pkg.manifest.Generation), 1
+	override(c, c.Int, map[string]*int{"depth": &depth, "batch": &rows})
+	switch {
+	case c.IsSet("dim") || c.IsSet("inputs"):
+		return w, usagef("this package generates, so --depth and --batch say what to time, and not --dim or --inputs")
+	case depth < 1 || depth > g.Context-2:
+		return w, usagef("--depth is %d; to leave room for two tokens in the context, it must be from 1 to %d", depth, g.Context-2)
+	case rows < 1 || rows > g.MaxRows:
+		return w, usagef("--batch is %d; this package was built for 1 to %d sequences", rows, g.MaxRows)
+	case rows > 1 && c.Bool("profile"):
+		return w, usagef("--profile times the launches of one sequence; leave --batch out")
+	}
+	w = workload{prompt: dataset.CountingPrompt(pkg.manifest.Generation, depth), rows: rows, steps: min(stepsTimed, g.Context-depth-1)}
+	w.options, err = sequenceOptions(c, pkg)
+	return w, err
+}
+
+// generationTrial times the whole loop, and profiles a step of decode that follows the prompt.
+func generationTrial(c *cli.Context, pkg *openPackage) (trial, error) {
+	w, err := workloadChoice(c, pkg)
+	if err != nil {
+		return trial{}, err
+	}
+	m, o := pkg.manifest, w.options
+	t := trial{entry: m.Entries[m.Generation.Decode], dims: []int64{int64(w.rows)}}
+	sampling := dataset.Sampling{Temperature: *o.Temperature, TopP: *o.TopP, RepetitionPenalty: *o.RepetitionPenalty, TopK: int64(*o.TopK), Seed: o.Seed}
+	for _, inputs := range dataset.Prefills(m, w.prompt, sampling) {
+		t.calls = append(t.calls, call{Entry: m.Entries[m.Generation.Prefill].Name, Inputs: inputs})
+	}
+	t.calls = append(t.calls, call{Entry: t.entry.Name, Inputs: t.entry.RandomInputs(t.dims, dataset.Seed)})
+	t.time = func(e engine) (runtime.Timing, *report.BenchGeneration, error) {
+		timing, err := e.BenchmarkGeneration(c.Context, c.Duration("time"), w)
+		return timing.Decode, &report.BenchGeneration{
+			Depth: timing.Depth, Prefill: microseconds(timing.Prefill.Median), Token: microseconds(timing.Decode.Median),
+			DecodeCaptures: timing.DecodeCaptures,
+		}, err
+	}
+	return t, nil
+}

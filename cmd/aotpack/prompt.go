@@ -1,0 +1,87 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/urfave/cli/v2"
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/aotpack/aotpack/aot/dataset"
+	"github.com/aotpack/aotpack/aot/plan"
+)
+
+// maxPromptBytes is the text of the longest context, with room to spare.
+const maxPromptBytes = 256 << 20
+
+// promptChoice returns the ids that --ids or --inputs gives.
+func promptChoice(c *cli.Context) (ids []int64, err error) {
+	switch path := c.String("inputs"); {
+	case c.IsSet("ids") == (path != ""):
+		return nil, usagef("generate takes one prompt: --ids 1,2,3 or --inputs FILE")
+	case path == "":
+		if ids, err = parseIDs(c.String("ids")); err != nil {
+			return nil, usagef("--ids: %w", err)
+		}
+		return ids, nil
+	case dataset.IsTensorFile(path):
+		return dataset.ReadPrompt(path)
+	default:
+		return readIDs(path)
+	}
+}
+
+// readIDs reads text, which may come through a pipe, or be UTF-16 as PowerShell writes it.
+func readIDs(path string) ([]int64, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, encoding.BOMOverride(transform.Nop)), maxPromptBytes+1))
+	if err != nil {
+		return nil, err
+	} else if len(text) > maxPromptBytes {
+		return nil, fmt.Errorf("%s is too long for a prompt", path)
+	}
+	ids, err := parseIDs(string(text))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return ids, nil
+}
+
+// parseIDs reads a list as people and spreadsheets write one, or as Python and JSON print one.
+func parseIDs(text string) (ids []int64, err error) {
+	isSeparator := func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }
+	text = strings.TrimFunc(text, func(r rune) bool { return r == '[' || r == ']' || isSeparator(r) })
+	if strings.Contains(text, "]") && strings.Trim(text, "[]0123456789, \t\r\n") == "" {
+		return nil, errors.New("it has several lists, and a prompt is one")
+	}
+	for word := range strings.FieldsFuncSeq(text, isSeparator) {
+		id, err := strconv.ParseInt(strings.Trim(word, `"`), 10, 64)
+		if err != nil {
+			return nil, fmt.Errorf("%.40q is not a token id; give whole numbers from the model's tokenizer, as in 1,2,3", word)
+		}
+		ids = append(ids, id)
+	}
+	return ids, nil
+}
+
+func checkPrompt(ids []int64, g *plan.Generation) error {
+	switch err := g.CheckTokens(ids); {
+	case len(ids) == 0:
+		return errors.New("the prompt is empty; it needs at least one token, such as the model's start token")
+	case int64(len(ids)) > g.Context:
+		return fmt.Errorf("the prompt has %d tokens, and the context holds %d; `aotpack build --context` sets that", len(ids), g.Context)
+	case err != nil:
+		return fmt.Errorf("in the prompt, %w", err)
+	}
+	return nil
+}
