@@ -3,6 +3,7 @@ package examples_test
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -82,4 +83,17 @@ func TestPyTorchClassifier(t *testing.T) {
 
 func TestPyTorchHelper(t *testing.T) {
 	run(t, python(t), "-m", "unittest", "examples.pytorch.test_export")
+}
+
+func TestTokenizerOfTheGeneratingExample(t *testing.T) {
+	interpreter, folder := python(t), t.TempDir()
+	config := `{"tokenizer_class": "PreTrainedTokenizerFast", "cls_token": "[CLS]", "chat_template": "[CLS] {{ messages[0].content }}"}`
+	if err := errors.Join(os.CopyFS(folder, os.DirFS("embedding-server/testdata")), os.WriteFile(filepath.Join(folder, "tokenizer_config.json"), []byte(config), 0o666)); err != nil {
+		t.Fatal(err)
+	}
+	const pipeline = `"$0" "$1" encode "$2" "a cafes" | tee "$2/ids" | "$0" "$1" decode "$2"`
+	text := run(t, "sh", "-c", pipeline, interpreter, "examples/generate/tokens.py", folder)
+	if ids, _ := os.ReadFile(filepath.Join(folder, "ids")); string(ids) != "2\n4\n5\n6\n" || !strings.Contains(text, "a cafe") || strings.Contains(text, "CLS") {
+		t.Errorf("the ids are %q, and their text is %q", ids, text)
+	}
 }
