@@ -3,7 +3,6 @@ package examples_test
 
 import (
 	"cmp"
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -86,14 +85,10 @@ func TestPyTorchHelper(t *testing.T) {
 }
 
 func TestTokenizerOfTheGeneratingExample(t *testing.T) {
-	interpreter, folder := python(t), t.TempDir()
-	config := `{"tokenizer_class": "PreTrainedTokenizerFast", "cls_token": "[CLS]", "chat_template": "[CLS] {{ messages[0].content }}"}`
-	if err := errors.Join(os.CopyFS(folder, os.DirFS("embedding-server/testdata")), os.WriteFile(filepath.Join(folder, "tokenizer_config.json"), []byte(config), 0o666)); err != nil {
-		t.Fatal(err)
-	}
-	const pipeline = `"$0" "$1" encode "$2" "a cafes" | tee "$2/ids" | "$0" "$1" decode "$2"`
-	text := run(t, "sh", "-c", pipeline, interpreter, "examples/generate/tokens.py", folder)
-	if ids, _ := os.ReadFile(filepath.Join(folder, "ids")); string(ids) != "2\n4\n5\n6\n" || !strings.Contains(text, "a cafe") || strings.Contains(text, "CLS") {
+	const pipeline = `"$0" tokens.py encode testdata "a question" | tee "$1" | "$0" tokens.py decode testdata`
+	file := filepath.Join(t.TempDir(), "ids")
+	text := runIn(t, "generate", "sh", "-c", pipeline, python(t), file)
+	if ids, _ := os.ReadFile(file); string(ids) != "1\n2\n3\n" || !strings.HasSuffix("\n"+text, "\na question\n") {
 		t.Errorf("the ids are %q, and their text is %q", ids, text)
 	}
 }

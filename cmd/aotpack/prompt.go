@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strconv"
 	"strings"
@@ -65,11 +66,11 @@ func parseIDs(text string) (ids []int64, err error) {
 		return nil, errors.New("it has several lists, and a prompt is one")
 	}
 	for word := range strings.FieldsFuncSeq(text, isSeparator) {
-		id, err := strconv.ParseInt(strings.Trim(word, `"`), 10, 64)
-		if err != nil {
+		id, err := strconv.ParseFloat(strings.Trim(word, `"`), 64) // NumPy's savetxt writes 7 as 7.000e+00.
+		if err != nil || id != math.Trunc(id) || math.Abs(id) >= 1<<53 {
 			return nil, fmt.Errorf("%.40q is not a token id; give whole numbers from the model's tokenizer, as in 1,2,3", word)
 		}
-		ids = append(ids, id)
+		ids = append(ids, int64(id))
 	}
 	return ids, nil
 }

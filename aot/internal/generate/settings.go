@@ -134,7 +134,7 @@ func readInto(path string, c *configuration, ignored map[string]bool) error {
 		if match[0] == '"' {
 			return match
 		}
-		return []byte("null")
+		return fmt.Appendf(nil, "%q", match) // as a string, which no setting takes
 	})
 	var all map[string]any
 	if err := json.Unmarshal(data, &all); err != nil {

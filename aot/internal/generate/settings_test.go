@@ -37,6 +37,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"{\n\"top_k\": 5,\n}":        "line 3: invalid character '}'",
 		"":                           "line 1: unexpected end",
 		"[]":                         "it must be an object",
+		`{"top_p": NaN}`:             "top_p must be a number",
 		`{"top_k": 0.5}`:             "top_k must be a whole number",
 		`{"temperature": "0,7"}`:     "temperature must be a number",
 		`{"eos_token_id": ["</s>"]}`: "eos_token_id must be a whole number",

@@ -102,6 +102,9 @@ func TestSources(t *testing.T) {
 	if _, users, _ := strings.Cut(productSource, "\n"); readConfig(users).Settings != nil {
 		t.Error("a struct Config of the user's is taken for a template's")
 	}
+	if c := readConfig(strings.Replace(productSource, "gemm_wgmma", "attention_rows", 1)); c.Template != "attention_rows" || c.Unit != scalar32 {
+		t.Errorf("attention for one query, which uses no tensor cores, has the config %+v", c)
+	}
 	pkg.Files.(fstest.MapFS)["kernels/product.cu"].Data[0]++
 	if _, err := collect(pkg, nil); err == nil || !strings.Contains(err.Error(), "product.cu") {
 		t.Errorf("a damaged source gives %v", err)

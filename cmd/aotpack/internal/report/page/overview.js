@@ -70,6 +70,7 @@ function showSizes({ summary, profile }, variant) {
 
 function startOverview() {
   showProvenance(data);
+  byId("overview").classList.toggle("with-state", data.summary.states.length > 0);
   if (data.summary.generation) showGeneration(data.summary.generation);
   on("variant", () => showSizes(data, state.variant));
 }
