@@ -104,5 +104,5 @@ func decodeCount(value any) (int64, error) {
 	if count, ok := value.(int64); ok && count > 0 {
 		return count, nil
 	}
-	return 0, fmt.Errorf("want a whole number above 0, not %v", value)
+	return 0, fmt.Errorf("want a whole number above 0, not %#v", value)
 }

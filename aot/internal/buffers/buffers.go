@@ -28,6 +28,7 @@ func UpdateInPlace(program *loop.Program, p policy.Policy) {
 			continue
 		}
 		old, ordered := next.Replaces, readersFirst(kernels, next)
+		old.Holds = next.Holds
 		if reader := lateReader(ordered, next); reader != nil {
 			p.Explainf(policy.InPlace, "%q is copied back at the end, since %s still reads its old value",
 				old.Name, loop.Describe(program.Sources, reader.Origins))
@@ -120,7 +121,6 @@ func readsWhereItWrites(n *loop.Nest, next *loop.Buffer) bool {
 
 // merge makes every nest use old in place of next.
 func merge(pool *loop.Pool, kernels []loop.Kernel, next, old *loop.Buffer) {
-	old.Holds = next.Holds
 	r := pool.Rewriter(nil)
 	r.Rule = func(v *loop.Value) *loop.Value {
 		if v.Op == loop.Load && v.Buffer == next {

@@ -18,8 +18,10 @@ type decoder struct {
 	// A run adds tokens to the past ones. Together they are at most context.
 	tokens, past sym.Expr
 	context      int64
-	ids, logits  *graph.Node
-	caches       []cache
+	// chunk is prefill's dimension, which is tokens unless the model takes one token only.
+	chunk       sym.Expr
+	ids, logits *graph.Node
+	caches      []cache
 }
 
 // A cache is an input, and the output that it is in the next run.
@@ -94,9 +96,10 @@ func importDecoder(o Options) (*decoder, error) {
 		return nil, err
 	}
 	d.past = sym.Dim("past", sym.Range{Typical: d.context / 2, Max: max(d.context-1, 1)})
-	d.tokens = o.Tokens.within(d.context).dim(tokensDim)
+	d.chunk = o.Tokens.within(d.context).dim(tokensDim)
+	d.tokens = d.chunk
 	if size := ids.Axes[1].Size; size == 1 {
-		d.tokens = sym.One
+		d.tokens, d.chunk = sym.One, Range{1, 1}.dim(tokensDim)
 	} else if size >= 0 || ids.Axes[0].Size > 1 {
 		return nil, fmt.Errorf("%s has a fixed size above 1; export the model with dynamic axes", idsName)
 	}

@@ -102,6 +102,9 @@ func (e *entry) number(name string, dtype tensor.DType, update func(old *graph.N
 
 // run adds the decoder, with its caches, and returns its logits.
 func (e *entry) run(d *decoder, ids, past *graph.Node) *graph.Node {
+	if d.tokens == sym.One {
+		ids = e.Slice(ids, 1, sym.Expr{}, sym.One, 1)
+	}
 	f := d.forSequence(ids.Shape[1])
 	inRow := func(n *graph.Node) graph.Shape { return slices.Insert(slices.Clone(n.Shape), 0, e.rows) }
 	given := map[*graph.Node]*graph.Node{

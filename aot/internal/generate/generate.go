@@ -62,9 +62,6 @@ func (o *Options) SetDim(name string, least, typical, most int64) error {
 func (r Range) within(most int64) Range { return Range{min(r.Typical, most), min(r.Max, most)} }
 
 func (r Range) dim(name string) sym.Expr {
-	if r.Max == 1 {
-		return sym.One
-	}
 	return sym.Dim(name, sym.Range{Min: 1, Typical: r.Typical, Max: r.Max})
 }
 
@@ -94,7 +91,7 @@ func Build(o Options) (*Module, error) {
 		if m.Vocabulary, m.Context = d.vocabulary(), min(d.context, o.Context); asked > d.context {
 			graph.Failf("--context %d is more than the %d places of the model's cache", asked, d.context)
 		}
-		m.addEntry(d, Prefill, sym.One, d.tokens)
+		m.addEntry(d, Prefill, sym.One, d.chunk)
 		m.addEntry(d, Decode, o.Batch.dim(batchDim), sym.One)
 		m.Graph = m.Clone() // The entries then share what is the same in both.
 	})

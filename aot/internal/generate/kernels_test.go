@@ -94,6 +94,27 @@ func TestKernelsGiveTheWholeModelsLogits(t *testing.T) {
 	}
 }
 
+func TestOneTokenAndOneSequenceAtATime(t *testing.T) {
+	ids, single := someIDs(3, 1), aot.Dim{Min: 1, Typical: 1, Max: 1}
+	for name, tokens := range map[string]any{"by choice": "tokens", "as the model is": 1} {
+		t.Run(name, func(t *testing.T) {
+			var rows [][]float32
+			for id := range generatetest.Vocabulary {
+				rows = append(rows, make([]float32, generatetest.Vocabulary))
+				rows[id][(id+1)%generatetest.Vocabulary] = 1
+			}
+			model := load(t, writeLookup(t, tokens, rows...), "sm_80", aot.Options{Dims: map[string]aot.Dim{"batch": single, "tokens": single}})
+			var got []int64
+			for token, err := range newBatch(t, model, 1).Generate(t.Context(), ids, &runtime.GenerateOptions{MaxTokens: new(2)}) {
+				got = append(got, must(token, err)(t).ID)
+			}
+			if want := []int64{ids[2] + 1, ids[2] + 2}; !slices.Equal(got, want) {
+				t.Errorf("got %v, want %v", got, want)
+			}
+		})
+	}
+}
+
 func TestTokensDoNotDependOnBatchMates(t *testing.T) {
 	o := aot.Options{Precision: "fp16", Dims: map[string]aot.Dim{"batch": {Min: 1, Typical: 3, Max: 3}, "tokens": {Min: 1, Typical: 8, Max: 8}}}
 	model := load(t, generatetest.Write(t, generatetest.Optimum, 1), "sm_90a", o)

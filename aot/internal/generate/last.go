@@ -21,7 +21,7 @@ func onlyForLogits(g *graph.Graph, logits *graph.Node) map[*graph.Node]bool {
 	for _, n := range slices.Backward(nodes) {
 		isPrivate := len(users[n]) > 0 && !slices.ContainsFunc(users[n], func(user *graph.Node) bool { return !found[user] })
 		isBeforeProduct[n] = slices.ContainsFunc(users[n], func(user *graph.Node) bool { return isBeforeProduct[user] || user.IsContraction() })
-		found[n] = n == logits || (isPrivate && !(n.IsContraction() && isBeforeProduct[n]))
+		found[n] = n == logits || (isPrivate && (!n.IsContraction() || !isBeforeProduct[n]))
 	}
 	return found
 }

@@ -18,9 +18,9 @@ import (
 )
 
 // writeLookup saves a decoder whose logits after token i are rows[i % len(rows)].
-func writeLookup(t *testing.T, rows ...[]float32) string {
+func writeLookup(t *testing.T, tokens any, rows ...[]float32) string {
 	m, count := onnxtest.New(23), int64(len(rows))
-	ids := m.Input("input_ids", tensor.Int64, "batch", "tokens")
+	ids := m.Input("input_ids", tensor.Int64, "batch", tokens)
 	table := m.Weight("table", must(tensor.Of(slices.Concat(rows...), count, int64(len(rows[0]))))(t))
 	m.Output("logits", m.Op("Gather", table, m.Op("Mod", ids, m.Scalar(tensor.Int64, float64(count)))))
 	m.Output("present", m.Op("Concat", m.Input("past", tensor.Float32, "batch", "length"), m.Op("Cast", ids, onnxtest.Attrs{"to": tensor.Float32}), onnxtest.Attrs{"axis": 1}))
@@ -81,7 +81,7 @@ func fits(draws []int64, p []float64) bool {
 func TestSamplingFollowsTheDistribution(t *testing.T) {
 	const draws = 500
 	logits := []float32{0.3, -1.2, 1.5, 0.9, -0.4, 1.1, -0.8, 0.1, 0.6, -0.1, 1.3}
-	batch := newBatch(t, load(t, writeLookup(t, logits), "sm_80", aot.Options{}), 1)
+	batch := newBatch(t, load(t, writeLookup(t, "tokens", logits), "sm_80", aot.Options{}), 1)
 	draw := func(prompt []int64, o runtime.GenerateOptions) (ids []int64) {
 		for token, err := range batch.Generate(t.Context(), prompt, &o) {
 			ids = append(ids, must(token, err)(t).ID)
@@ -130,7 +130,7 @@ func TestTheKernelDrawsWhatTheEvaluatorDoes(t *testing.T) {
 				}
 				rows = append(rows, row)
 			}
-			path := writeLookup(t, rows...)
+			path := writeLookup(t, "tokens", rows...)
 			call, state := caller(t, load(t, path, "sm_80", aot.Options{NoSamples: true}))
 			m := must(build(t, path, 0))(t)
 			for seed := range int64(24 * len(rows)) {

@@ -29,12 +29,11 @@ func (s *search) planSteps(variant *plan.Variant, values []int64) ([]*step, erro
 	type place struct{ buffer, node uint32 }
 	var steps []*step
 	placed, lastWriter := map[place]*value{}, map[*value]*step{}
-	copies := s.copiesBack(variant)
 	for i, launch := range variant.Launches() {
 		if launch.Skipped(values) {
 			continue
 		}
-		at := &step{number: i, launch: launch, kernel: s.Manifest.Kernels[launch.Kernel], stores: slices.Concat(launch.Stores, copies[launch])}
+		at := &step{number: i, launch: launch, kernel: s.Manifest.Kernels[launch.Kernel], stores: launch.Stores}
 		for _, store := range at.stores {
 			to := place{store.Buffer, store.GraphNode}
 			if placed[to] == nil {
@@ -55,34 +54,6 @@ func (s *search) planSteps(variant *plan.Variant, values []int64) ([]*step, erro
 	}
 	s.findLastNeeds(steps)
 	return steps, nil
-}
-
-// copiesBack returns the stores that a plan does not list: a state that changes, and is not updated in
-// place, gets its new value from the last launch that takes it.
-func (s *search) copiesBack(variant *plan.Variant) map[*plan.Launch][]*plan.Store {
-	numbers := map[*graph.Node]uint32{}
-	for number, n := range s.Nodes {
-		numbers[n] = number
-	}
-	lastUser, isStored := map[uint32]*plan.Launch{}, map[uint32]bool{}
-	for _, launch := range variant.Launches() {
-		for _, buffer := range launch.Buffers() {
-			lastUser[buffer] = launch
-		}
-		for _, store := range launch.Stores {
-			isStored[store.Buffer] = true
-		}
-	}
-	_, before := graph.SplitState(s.Graph.Inputs)
-	_, after := graph.SplitState(s.Graph.Outputs)
-	copies := map[*plan.Launch][]*plan.Store{}
-	for i, b := range variant.Buffers {
-		if i := uint32(i); b.Space == plan.Buffer_STATE && !isStored[i] && before[b.Index].Node != after[b.Index].Node {
-			store := &plan.Store{Buffer: i, GraphNode: numbers[after[b.Index].Node], Dtype: s.entry.States[b.Index].Dtype}
-			copies[lastUser[i]] = append(copies[lastUser[i]], store)
-		}
-	}
-	return copies
 }
 
 // newValue returns nil if the store does not fit its node.

@@ -11,6 +11,8 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
+const maxCoordinateDepth = 10
+
 // A coordinate is a formula in an update's position, plus a part that has none.
 type coordinate struct {
 	formula sym.Expr
@@ -23,9 +25,8 @@ func (k coordinate) uses(v sym.Expr) bool { return k.formula.Uses(v) || slices.C
 // areDistinct reports whether coords, which have the shape of the updates, provably name a
 // different element of target at each position.
 func (c *call) areDistinct(target, updates graph.Shape, coords []*graph.Node) bool {
-	const maxDepth = 10
 	position := graph.Coords(updates)
-	parts := lists.Each(coords, func(n *graph.Node) coordinate { return c.symbolic.coordinate(n, position, maxDepth) })
+	parts := lists.Each(coords, func(n *graph.Node) coordinate { return c.symbolic.coordinate(n, position, maxCoordinateDepth) })
 	// open has the variables in which two updates of one element may yet differ.
 	open := slices.DeleteFunc(slices.Clone(position), func(v sym.Expr) bool { return v.IsZero() || sym.LessEqual(v.Extent(), sym.One) })
 	for range len(open) {

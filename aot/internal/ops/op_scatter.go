@@ -1,8 +1,11 @@
 package ops
 
 import (
+	"slices"
+
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/lists"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
@@ -42,6 +45,9 @@ func (c *call) scatter(data, updates *graph.Node, coords []*graph.Node) *graph.N
 	coords = lists.Each(coords, func(coord *graph.Node) *graph.Node { return c.Expand(needIndices(coord), updates.Shape) })
 	switch reduction := c.choice("reduction", "none", "add", "mul", "min", "max", "mean"); reduction {
 	case "none":
+		if c.replacesAll(data, updates, coords) {
+			return updates
+		}
 		op := graph.Scatter{Fn: graph.Replace, Distinct: c.areDistinct(data.Shape, updates.Shape, coords)}
 		return c.Node(op, data.DType, data.Shape, append([]*graph.Node{data, updates}, coords...)...)
 	case "mean":
@@ -49,6 +55,16 @@ func (c *call) scatter(data, updates *graph.Node, coords []*graph.Node) *graph.N
 	default:
 		return c.Scatter(graph.Fn(reduction), data, updates, coords...)
 	}
+}
+
+// replacesAll reports whether each element is updated from its own place, as PyTorch writes x[:] = y.
+func (c *call) replacesAll(data, updates *graph.Node, coords []*graph.Node) bool {
+	position := graph.Coords(data.Shape)
+	return data.DType == updates.DType && slices.Equal(data.Shape, updates.Shape) &&
+		slices.EqualFunc(coords, position, func(n *graph.Node, i sym.Expr) bool {
+			k := c.symbolic.coordinate(n, position, maxCoordinateDepth)
+			return !k.opaque && k.formula == i
+		})
 }
 
 // scatterMean averages each element with its updates. It divides before it adds, so no sum overflows.

@@ -124,8 +124,9 @@ func (m *mover) move(old *graph.Node, args []*graph.Node) *graph.Node {
 	case graph.Gather:
 		m.coordinates(old, args, 1)
 	case graph.Scatter:
-		m.refuseIf(old, m.varies(old.Args[1].Shape))
-		m.coordinates(old, args, 2)
+		if m.coordinates(old, args, 2); m.varies(old.Args[1].Shape) {
+			return m.scatterWithSpare(old, args, shape)
+		}
 	case graph.Assert:
 		mask(0, graph.Int(tensor.Bool, 1))
 	case graph.Call:
@@ -232,6 +233,18 @@ func appended(b *graph.Builder, buffer, part *graph.Node, axis int, start *graph
 	}
 	args[2+axis] = b.Map(graph.Add, args[2+axis], start)
 	return b.Node(graph.Scatter{Fn: graph.Replace, Distinct: true}, buffer.DType, buffer.Shape, args...)
+}
+
+// scatterWithSpare sends the updates that are padding to a spare slice ahead of the data.
+func (m *mover) scatterWithSpare(old *graph.Node, args []*graph.Node, shape graph.Shape) *graph.Node {
+	wider, zero := graph.With(shape, 0, shape[0].Offset(1)), m.Number(tensor.Int64, 0)
+	args[0] = m.Padded(args[0], wider, graph.Int(old.DType, 0), func(i []sym.Expr) []sym.Expr { return graph.With(i, 0, i[0].Offset(-1)) })
+	// Counted from the end, a place is the same as before, but for one that must stay out of range.
+	at := m.Cast(args[2], tensor.Int64)
+	before := m.Map(graph.Less, at, m.Iota(nil, shape[0].Scale(-1)))
+	at = m.Map(graph.Select, before, m.Iota(nil, wider[0]), m.Map(graph.Add, at, m.Cast(m.Map(graph.LessEqual, zero, at), tensor.Int64)))
+	args[2] = m.filled(old.Args[1].Shape, at, graph.Int(tensor.Int64, 0))
+	return m.Slice(m.Node(old.Op, old.DType, wider, args...), 0, sym.One, shape[0], 1)
 }
 
 // coordinates makes those of a gather or scatter, args[first:], count from the true end of an axis.

@@ -86,6 +86,11 @@ func TestAGrowingStateGivesWhatPassingItDoes(t *testing.T) {
 		"flat": keepsAll(func(m *onnxtest.Model, all string) string {
 			return over(m, "ReduceSum", m.Op("CumSum", m.Op("Reshape", m.Op("Transpose", all), m.Ints(-1)), zero(m)))
 		}),
+		"scattered": keepsAll(func(m *onnxtest.Model, all string) string {
+			at := m.Op("Cast", m.Op("Mul", m.Op("Sin", all), m.Scalar(f32, 2.9)), attrs{"to": tensor.Int64})
+			data := m.Weight("data", onnxtest.Random(1, f32, 3, 4))
+			return m.Op("Add", m.Op("ScatterElements", data, at, m.Op("Exp", all), attrs{"reduction": "add"}), m.Op("ScatterElements", data, at, all))
+		}),
 		"masked by the caller": keepsAll(func(m *onnxtest.Model, all string) string {
 			return m.Op("Mul", all, m.Input("mask", f32, "p + n", 1))
 		}),

@@ -153,12 +153,20 @@ func (d *decoder) attend(q, k, v, mask string, caches []string, layer int) (y st
 		}
 		scores := d.Op("MatMul", q, d.Op("Transpose", shared(k), attrs{"perm": []int{0, 1, 3, 2}}))
 		scores = d.Op("Mul", scores, d.Scalar(tensor.Float32, 1/math.Sqrt(headSize)))
-		penalty := d.Op("Where", mask, d.Scalar(tensor.Float32, 0), d.Scalar(tensor.Float32, -math.MaxFloat32))
+		penalty := d.assigned(d.Op("Where", mask, d.Scalar(tensor.Float32, 0), d.Scalar(tensor.Float32, -math.MaxFloat32)))
 		y = d.Op("MatMul", d.Op("Softmax", d.Op("Add", scores, penalty)), shared(v))
 	}
 	d.Output(fmt.Sprintf("present.%d.key", layer), k)
 	d.Output(fmt.Sprintf("present.%d.value", layer), v)
 	return y
+}
+
+// assigned copies x as PyTorch writes y[:] = x.
+func (d *decoder) assigned(x string) string {
+	if d.form != Optimum {
+		return x
+	}
+	return d.Op("ScatterND", d.Op("Neg", x), d.Op("Unsqueeze", d.count(d.Ints(0), d.size(x, 0)), d.Ints(1)), x)
 }
 
 // Logits returns what the whole decoder of a seed gives after each of ids, by the evaluator.
