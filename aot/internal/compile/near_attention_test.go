@@ -26,3 +26,12 @@ func TestExplainsWhyASoftmaxIsNotAttention(t *testing.T) {
 		}
 	}
 }
+
+func TestHeadsThatShareOneKeyAreFused(t *testing.T) {
+	m := newModel(t)
+	scores := m.Op("MatMul", m.Input("q", f16, 1, 4, 24, 16), m.transpose(m.Input("k", f16, 1, 1, 40, 16), 0, 1, 3, 2))
+	m.Output("y", m.Op("MatMul", m.Op("Softmax", scores), m.Input("v", f16, 1, 1, 40, 16)))
+	m.wantLaunches(1)
+	slow(t)
+	m.verify(1e-2)
+}

@@ -157,7 +157,9 @@ func (b *Builder) MatMul(x, y *Node) *Node {
 	b.RequireEqual(k, yk, "%v must equal %v to multiply %v by %v", k, yk, x.Shape, y.Shape)
 	batch := BroadcastShape(xBatch, yBatch)
 	matrices := func(rows, cols sym.Expr) Shape { return append(slices.Clone(batch), rows, cols) }
-	if sym.Product(yBatch...) == sym.One {
+	// Keys that all heads share keep their batch, so that the product stays part of an attention.
+	isSharedByHeads := len(yBatch) > 1 && !y.IsConstant() && sym.Product(batch...) != sym.One
+	if sym.Product(yBatch...) == sym.One && !isSharedByHeads {
 		// One right-hand matrix: the batch is just more rows.
 		rows := sym.Product(batch...).Mul(m)
 		product := b.Node(MatMul{}, x.DType, Shape{rows, n}, b.Reshape(x, Shape{rows, k}), b.Reshape(y, Shape{k, n}))
