@@ -5,6 +5,11 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
+var controlOperators = map[string]operator{
+	"If":                 {ifThenElse, 1, "else_branch then_branch"},
+	"ai.aotpack::Assert": {assert, 2, "message"},
+}
+
 // ifThenElse builds only the branch that is taken, so the other may hold anything.
 func ifThenElse(c *call) *graph.Node {
 	condition, known := c.scalar(0).Const()

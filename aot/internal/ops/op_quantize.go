@@ -9,6 +9,11 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
+var quantizedOperators = map[string]operator{
+	"DequantizeLinear": {dequantizeLinear, 3, "axis block_size output_dtype"},
+	"QuantizeLinear":   {quantizeLinear, 3, "axis block_size output_dtype precision saturate"},
+}
+
 // quantization returns input i, a scale or zero point for the whole of x, for each position along
 // an axis or for each block, as a tensor of type dtype that broadcasts over x.
 func (c *call) quantization(i int, x *graph.Node, dtype tensor.DType) *graph.Node {

@@ -1,6 +1,10 @@
 package ops
 
-import "github.com/aotpack/aotpack/aot/internal/graph"
+import (
+	"maps"
+
+	"github.com/aotpack/aotpack/aot/internal/graph"
+)
 
 // A definition builds an operator's first output, and gives any others to the call.
 type definition func(c *call) *graph.Node
@@ -22,7 +26,17 @@ const (
 )
 
 // operators is every supported operator. docs/operators.md is generated from it.
-var operators = map[string]operator{
+var operators = joined(standardOperators, controlOperators, quantizedOperators, fusedOperators)
+
+func joined(tables ...map[string]operator) map[string]operator {
+	all := map[string]operator{}
+	for _, table := range tables {
+		maps.Copy(all, table)
+	}
+	return all
+}
+
+var standardOperators = map[string]operator{
 	"Abs":        {unary(graph.Abs), 1, ""},
 	"Acos":       {unary(graph.Acos), 1, ""},
 	"Acosh":      {unary(graph.Acosh), 1, ""},
@@ -172,21 +186,4 @@ var operators = map[string]operator{
 	"Upsample":   {resize, 2, "mode scales"},
 	"Resize": {resize, 4, "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside " +
 		"extrapolation_value keep_aspect_ratio_policy mode nearest_mode"},
-
-	"DequantizeLinear": {dequantizeLinear, 3, "axis block_size output_dtype"},
-	"QuantizeLinear":   {quantizeLinear, 3, "axis block_size output_dtype precision saturate"},
-
-	"If":                 {ifThenElse, 1, "else_branch then_branch"},
-	"ai.aotpack::Assert": {assert, 2, "message"},
-
-	// ONNX Runtime's optimiser writes these, the first of them into the standard domain.
-	"SimplifiedLayerNormalization":                    {rmsNorm, 2, normOptions},
-	"com.microsoft::BiasGelu":                         {biased(gelu), 2, ""},
-	"com.microsoft::FastGelu":                         {biased(tanhGelu), 2, ""},
-	"com.microsoft::FusedMatMul":                      {fusedMatMul, 2, "alpha transA transB transBatchA transBatchB"},
-	"com.microsoft::Gelu":                             {activation(gelu), 1, ""},
-	"com.microsoft::QuickGelu":                        {activation(swish(1.702)), 1, "alpha"},
-	"com.microsoft::SimplifiedLayerNormalization":     {rmsNorm, 2, normOptions},
-	"com.microsoft::SkipLayerNormalization":           {skipNorm(true), 5, "epsilon"},
-	"com.microsoft::SkipSimplifiedLayerNormalization": {skipNorm(false), 4, "epsilon"},
 }

@@ -1,0 +1,14 @@
+package ops
+
+// fusedOperators are those that ONNX Runtime's optimiser writes, the first of them into the standard domain.
+var fusedOperators = map[string]operator{
+	"SimplifiedLayerNormalization":                    {rmsNorm, 2, normOptions},
+	"com.microsoft::BiasGelu":                         {biased(gelu), 2, ""},
+	"com.microsoft::FastGelu":                         {biased(tanhGelu), 2, ""},
+	"com.microsoft::FusedMatMul":                      {fusedMatMul, 2, "alpha transA transB transBatchA transBatchB"},
+	"com.microsoft::Gelu":                             {activation(gelu), 1, ""},
+	"com.microsoft::QuickGelu":                        {activation(swish(1.702)), 1, "alpha"},
+	"com.microsoft::SimplifiedLayerNormalization":     {rmsNorm, 2, normOptions},
+	"com.microsoft::SkipLayerNormalization":           {skipNorm(true), 5, "epsilon"},
+	"com.microsoft::SkipSimplifiedLayerNormalization": {skipNorm(false), 4, "epsilon"},
+}
