@@ -8,7 +8,7 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-// The places of prefill's inputs. Decode has only the first.
+// The places of prefill's inputs. Decode has only the first, and prefill may have features there.
 const (
 	InputIDs = iota
 	InputTemperature
@@ -68,10 +68,18 @@ func (c *checker) generation() {
 	for _, err := range []error{CheckSampling(g.Temperature, g.TopK, g.TopP, g.RepetitionPenalty), g.CheckTokens(g.StopTokens)} {
 		c.require(err == nil, "%v", err)
 	}
+	c.require(!g.Encodes || g.Context > 1, "its context leaves no room after the first token")
 	prefill, decode := entries[g.Prefill], entries[g.Decode]
-	one := []int64{1}
+	one, prompt := []int64{1}, expectedPort{"ids", tensor.Int64, []int64{1, theDim}}
+	if shape := c.m.FeatureShape(); shape != nil {
+		c.require(len(shape) > 0 && shape[0] == 1 && slices.Min(shape) > 0, "the shape of its features must be constant, and start with 1")
+		prompt = expectedPort{FeaturesName, tensor.Float32, shape}
+	}
+	if c.err != nil {
+		return
+	}
 	c.generatingEntry(prefill, g.Vocabulary, 1, []expectedPort{
-		{"ids", tensor.Int64, []int64{1, theDim}}, {"temperature", tensor.Float32, one}, {"top_k", tensor.Int64, one},
+		prompt, {"temperature", tensor.Float32, one}, {"top_k", tensor.Int64, one},
 		{"top_p", tensor.Float32, one}, {"repetition_penalty", tensor.Float32, one}, {"seed", tensor.Int64, one},
 	})
 	if c.generatingEntry(decode, g.Vocabulary, theDim, []expectedPort{{"ids", tensor.Int64, []int64{theDim, 1}}}); c.err != nil {
@@ -96,8 +104,10 @@ func (c *checker) generation() {
 
 func (c *checker) generatingEntry(e *Entry, vocabulary, rows int64, inputs []expectedPort) {
 	c.at("generation, entry %q", e.Name)
-	if !c.require(len(e.Dims) == 1 && e.Dims[0].Min == 1 && e.Dims[0].Scale == 1 && e.Dims[0].Offset == 0, "it must have one dimension, which starts at 1") {
-		return
+	if slices.Contains(inputs[InputIDs].shape, theDim) {
+		c.require(len(e.Dims) == 1 && e.Dims[0].Min == 1 && e.Dims[0].Scale == 1 && e.Dims[0].Offset == 0, "it must have one dimension, which starts at 1")
+	} else {
+		c.require(len(e.Dims) == 0, "it takes features, and so must have no dimension")
 	}
 	matches := func(p *Port, want expectedPort) bool {
 		return p.Name == want.name && p.Type() == want.dtype && slices.Equal(e.pattern(p), want.shape)

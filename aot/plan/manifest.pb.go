@@ -505,14 +505,20 @@ type Generation struct {
 	// top_p float32[1], repetition_penalty float32[1] and seed int64[1].
 	// Outputs: logits float32[1, vocabulary], of the last position, and next int64[1, 1].
 	// Its only dimension starts at 1. A longer prompt goes in chunks, and the last one's next counts.
+	// If that dimension reaches the context, prefill may be able to run only on a free row.
 	Prefill uint32 `protobuf:"varint,1,opt,name=prefill,proto3" json:"prefill,omitempty"`
 	// An entry that appends one token to every row. Input: ids int64[batch, 1].
 	// Outputs: logits float32[batch, vocabulary] and next int64[batch, 1], which aliases ids.
 	Decode uint32 `protobuf:"varint,2,opt,name=decode,proto3" json:"decode,omitempty"`
 	// Ids are from 0 up to, but without, this.
 	Vocabulary int64 `protobuf:"varint,3,opt,name=vocabulary,proto3" json:"vocabulary,omitempty"`
-	// The most tokens that a sequence may have, with its prompt.
+	// The most tokens that a sequence may have, with its prompt unless that is encoded.
 	Context int64 `protobuf:"varint,4,opt,name=context,proto3" json:"context,omitempty"`
+	// The prompt goes whole to an encoder, and the sequence itself starts with one token that the
+	// package knows, so there is room for context - 1 new ones. Prefill runs once for a sequence, on a
+	// free row, and its dimension's maximum is the longest prompt. In place of ids it may take
+	// features, float32 of a constant shape that starts with 1, and then has no dimension.
+	Encodes bool `protobuf:"varint,11,opt,name=encodes,proto3" json:"encodes,omitempty"`
 	// The defaults for sampling.
 	Temperature       float32 `protobuf:"fixed32,5,opt,name=temperature,proto3" json:"temperature,omitempty"`                                      // 0 is greedy
 	TopK              int64   `protobuf:"varint,6,opt,name=top_k,json=topK,proto3" json:"top_k,omitempty"`                                         // 0 is off
@@ -580,6 +586,13 @@ func (x *Generation) GetContext() int64 {
 		return x.Context
 	}
 	return 0
+}
+
+func (x *Generation) GetEncodes() bool {
+	if x != nil {
+		return x.Encodes
+	}
+	return false
 }
 
 func (x *Generation) GetTemperature() float32 {
@@ -2765,7 +2778,7 @@ const file_manifest_proto_rawDesc = "" +
 	"\ffixed_inputs\x18\n" +
 	" \x03(\v2\x18.aotpack.plan.FixedInputR\vfixedInputs\x12*\n" +
 	"\x06states\x18\v \x03(\v2\x12.aotpack.plan.PortR\x06states\x121\n" +
-	"\bvariants\x18\x0f \x03(\v2\x15.aotpack.plan.VariantR\bvariants\"\xb3\x02\n" +
+	"\bvariants\x18\x0f \x03(\v2\x15.aotpack.plan.VariantR\bvariants\"\xcd\x02\n" +
 	"\n" +
 	"Generation\x12\x18\n" +
 	"\aprefill\x18\x01 \x01(\rR\aprefill\x12\x16\n" +
@@ -2773,7 +2786,8 @@ const file_manifest_proto_rawDesc = "" +
 	"\n" +
 	"vocabulary\x18\x03 \x01(\x03R\n" +
 	"vocabulary\x12\x18\n" +
-	"\acontext\x18\x04 \x01(\x03R\acontext\x12 \n" +
+	"\acontext\x18\x04 \x01(\x03R\acontext\x12\x18\n" +
+	"\aencodes\x18\v \x01(\bR\aencodes\x12 \n" +
 	"\vtemperature\x18\x05 \x01(\x02R\vtemperature\x12\x13\n" +
 	"\x05top_k\x18\x06 \x01(\x03R\x04topK\x12\x13\n" +
 	"\x05top_p\x18\a \x01(\x02R\x04topP\x12-\n" +

@@ -13,6 +13,9 @@ func (m *Manifest) Text() string {
 	p.line(0, "plan %s for %s", m.Name, strings.Join(m.Architectures, ", "))
 	if g := m.Generation; g != nil {
 		p.line(0, "generate with %s and %s: vocabulary %d, context %d", m.Entries[g.Prefill].Name, m.Entries[g.Decode].Name, g.Vocabulary, g.Context)
+		if g.Encodes {
+			p.line(1, "the prompt goes to an encoder")
+		}
 		p.line(1, "temperature %v, top_k %d, top_p %v, repetition_penalty %v, stop_tokens %v, max_tokens %d",
 			g.Temperature, g.TopK, g.TopP, g.RepetitionPenalty, g.StopTokens, g.MaxTokens)
 	}

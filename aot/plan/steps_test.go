@@ -92,6 +92,37 @@ func TestCheckOfEntriesStepsAndGeneration(t *testing.T) {
 	}
 }
 
+// listen makes the generator's prompt features of a shape.
+func (g generator) listen(shape ...uint32) {
+	g.Generation.Encodes, g.prefill.Dims, g.prefill.Exprs[3] = true, nil, &Expr{Value: 2}
+	g.prefill.Inputs[InputIDs] = &Port{Name: FeaturesName, Dtype: g.prefill.Inputs[InputTopP].Dtype, Shape: shape}
+}
+
+func TestCheckOfEncodedPrompts(t *testing.T) {
+	const sixteen = 2 // an expression
+	for want, change := range map[string]func(generator){
+		"leaves no room":                   func(g generator) { g.Generation.Encodes, g.Generation.Context = true, 1 },
+		"features must be constant":        func(g generator) { g.listen() },
+		"must be constant, and start with": func(g generator) { g.listen(sixteen, one) },
+		"must be [features float32[1 16]":  func(g generator) { g.listen(one, sixteen); g.prefill.Inputs[InputIDs].Dtype = 7 },
+		"must be [ids int64[1 -1]":         func(g generator) { g.prefill.Inputs[InputIDs].Name = FeaturesName },
+		"must have one dimension":          func(g generator) { g.listen(one, sixteen); g.Generation.Encodes = false },
+	} {
+		g := newGenerator(t)
+		change(g)
+		wantError(t, decodeResealed(t, g.Manifest), want)
+	}
+	g := newGenerator(t)
+	g.Generation.Encodes, g.Generation.Context = true, 4
+	if err := decodeResealed(t, g.Manifest); err != nil || g.MaxPrompt() != 8 || g.FeatureShape() != nil {
+		t.Errorf("with ids: %v, prompts of %d, features %v", err, g.MaxPrompt(), g.FeatureShape())
+	}
+	g.listen(one, sixteen)
+	if err := decodeResealed(t, g.Manifest); err != nil || g.MaxPrompt() != 0 || !slices.Equal(g.FeatureShape(), []int64{1, 16}) {
+		t.Errorf("with features: %v, prompts of %d, features %v", err, g.MaxPrompt(), g.FeatureShape())
+	}
+}
+
 func TestWhatALaterReleaseAddsToAnEntryIsRefused(t *testing.T) {
 	extend := func(m proto.Message) {
 		m.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 99, protowire.VarintType), 1))
