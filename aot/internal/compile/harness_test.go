@@ -15,6 +15,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/passes"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/internal/schedule"
+	"github.com/aotpack/aotpack/aot/internal/state"
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/internal/target"
 	"github.com/aotpack/aotpack/aot/plantest"
@@ -94,6 +95,9 @@ func (m *model) schedule(disabled ...policy.Pass) listing {
 	m.t.Helper()
 	var explanation strings.Builder
 	g, p := m.imported(), policy.Policy{Precision: m.options.Precision, FastMath: m.options.FastMath, Disabled: disabled, Explain: &explanation}
+	if m.options.State != nil {
+		m.must(state.Declare(g, m.options.State))
+	}
 	m.must(passes.Run(g, p))
 	program, err := passes.Lower(g, hopper.Lowering(), p)
 	m.must(err)

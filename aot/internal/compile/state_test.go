@@ -121,3 +121,15 @@ func TestAStateThatGrows(t *testing.T) {
 		t.Error(log)
 	}
 }
+
+// The new value does not depend on the old, so nothing but their aliasing keeps the store after the load.
+func TestAStateIsNotWrittenThroughARestrictedPointer(t *testing.T) {
+	m := newModel(t)
+	x := m.Input("x", f32, 64)
+	m.Output("y", m.Op("Sub", x, m.Input("last", f32, 64)))
+	m.Output("next last", m.Op("Neg", x))
+	m.options.State = map[string]string{"last": "next last"}
+	if s := m.schedule(); len(s.sources) != 1 || strings.Count(s.sources[0], "__restrict__") != 1 {
+		t.Errorf("want one kernel, in which only y is restricted:\n%s", strings.Join(s.sources, "\n"))
+	}
+}

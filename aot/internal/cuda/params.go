@@ -62,8 +62,14 @@ func (p *printer) source(buffer *loop.Buffer) string {
 	return p.param(arg, p.numbered(prefix))
 }
 
+// target names a pointer to write buffer through. A state's is not restricted, since the kernel may
+// read the old value through another.
 func (p *printer) target(buffer *loop.Buffer) string {
-	return p.param(Param{Kind: WriteParam, Bytes: 8, Buffer: buffer, cType: kernel.StoredType(buffer.DType) + "* __restrict__"}, p.numbered("out"))
+	arg := Param{Kind: WriteParam, Bytes: 8, Buffer: buffer, cType: kernel.StoredType(buffer.DType) + "*"}
+	if buffer.Space != plan.Buffer_STATE {
+		arg.cType += " __restrict__"
+	}
+	return p.param(arg, p.numbered("out"))
 }
 
 func (p *printer) tensorMap(m *kernel.TensorMap) string {
