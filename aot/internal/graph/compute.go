@@ -11,6 +11,9 @@ import (
 // baked into kernels. A float with axes may be a trained bias, which must stay replaceable.
 func (b *Builder) Constant(name string, data *tensor.Tensor) *Node {
 	shape := sym.Consts(data.Shape...)
+	if _, isNibble := ByteOf(data.DType); isNibble {
+		return b.nibbles(name, data)
+	}
 	if data.Len() == 1 && (len(shape) == 0 || !data.DType.IsFloat()) {
 		return b.Splat(Element(data, 0), shape)
 	}

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/aotpack/aotpack/aot/internal/confine"
+	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
 	"github.com/aotpack/aotpack/aot/internal/ops"
 	"github.com/aotpack/aotpack/aot/tensor"
@@ -44,6 +45,9 @@ func DataFiles(path string) ([]string, error) {
 
 // Tensor returns a stored tensor, wherever its data is.
 func (f *File) Tensor(stored *onnxpb.Tensor) (*tensor.Tensor, error) {
+	if _, isNibble := graph.ByteOf(tensor.DType(stored.GetDataType())); isNibble {
+		return f.nibbles(stored)
+	}
 	if !onnxpb.IsExternal(stored) {
 		return DecodeTensor(stored)
 	}

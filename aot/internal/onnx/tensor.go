@@ -58,6 +58,22 @@ func DecodeTensor(stored *onnxpb.Tensor) (*tensor.Tensor, error) {
 	return t, t.Check()
 }
 
+// nibbles returns a tensor of 4-bit integers, which only graph.Builder.Constant takes.
+func (f *File) nibbles(stored *onnxpb.Tensor) (*tensor.Tensor, error) {
+	count, err := tensor.ByteSize(tensor.Uint8, stored.Dims)
+	if err != nil {
+		return nil, err
+	}
+	pairs, err := f.Tensor(&onnxpb.Tensor{
+		DataType: proto.Int32(int32(tensor.Uint8)), Dims: []int64{count - count/2}, RawData: stored.RawData, Int32Data: stored.Int32Data,
+		ExternalData: stored.ExternalData, DataLocation: stored.DataLocation,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("as pairs of 4 bits: %w", err)
+	}
+	return &tensor.Tensor{DType: tensor.DType(stored.GetDataType()), Shape: stored.Dims, Data: pairs.Data}, nil
+}
+
 func typedData(stored *onnxpb.Tensor, dtype tensor.DType) []byte {
 	switch dtype {
 	case tensor.Float32:
