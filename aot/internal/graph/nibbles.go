@@ -24,6 +24,14 @@ func ByteOf(t tensor.DType) (tensor.DType, bool) {
 	return tensor.Uint8, t == Uint4
 }
 
+// AsStored returns t as a Constant holds it: a 4-bit tensor is a list of bytes.
+func AsStored(t *tensor.Tensor) *tensor.Tensor {
+	if _, isNibble := ByteOf(t.DType); isNibble {
+		return &tensor.Tensor{DType: tensor.Uint8, Shape: []int64{int64(len(t.Data))}, Data: t.Data}
+	}
+	return t
+}
+
 // AsNibbles marks bytes that stand for a 4-bit type, with a cast to their own type, which no operator makes.
 func (b *Builder) AsNibbles(x *Node) *Node { return b.Node(Map{Cast}, x.DType, x.Shape, x) }
 
@@ -50,8 +58,7 @@ func (b *Builder) Unpack(bytes *Node, bits int64, count sym.Expr) *Node {
 
 func (b *Builder) nibbles(name string, data *tensor.Tensor) *Node {
 	shape := sym.Consts(data.Shape...)
-	pairs := b.Constant(name, &tensor.Tensor{DType: tensor.Uint8, Shape: []int64{int64(len(data.Data))}, Data: data.Data})
-	values := b.Reshape(b.Unpack(pairs, 4, sym.Product(shape...)), shape)
+	values := b.Reshape(b.Unpack(b.Constant(name, AsStored(data)), 4, sym.Product(shape...)), shape)
 	if data.DType == Int4 {
 		sign := b.Splat(Int(tensor.Int8, 8), nil)
 		values = b.Map(Sub, b.Map(Xor, b.Cast(values, tensor.Int8), sign), sign)

@@ -178,6 +178,7 @@ func (m *matcher) tensors(place string, old, stored *onnxpb.Tensor) {
 		graph.Failf("%s: %v", place, err)
 	}
 	if isWeight := old.RawData == nil && old.ExternalData == nil; isWeight {
+		t = graph.AsStored(t)
 		if other := m.weights[old.GetName()]; other != nil && !equalTensors(other, t) {
 			graph.Failf("%s differs from another weight, and the package's model computed with the two as one", place)
 		}

@@ -55,7 +55,7 @@ func (o *Outline) Replaceable(c graph.Constant) bool {
 	}
 	// A constant inside a function or a branch can have the same name.
 	t, err := o.file.Tensor(stored)
-	return err == nil && equalTensors(t, c.Data)
+	return err == nil && equalTensors(graph.AsStored(t), c.Data)
 }
 
 // Encode returns the stored form. Of the initializers in weights it keeps the type and shape, and of
