@@ -32,7 +32,7 @@ func constantOfShape(c *call) *graph.Node {
 	value := graph.Float(tensor.Float32, 0)
 	if c.has("value") {
 		t := c.tensor("value")
-		if t.Len() != 1 {
+		if must(ElementType(int64(t.DType))); t.Len() != 1 {
 			graph.Failf("the value must have one element, not %d", t.Len())
 		}
 		value = graph.Element(t, 0)
