@@ -102,43 +102,17 @@ type evaluator struct {
 }
 
 func (e *evaluator) run(ctx context.Context, roots []*graph.Node) ([]*tensor.Tensor, error) {
-	nodes := graph.Cone(roots, e.given.Has)
-	lastUser := map[*graph.Node]*graph.Node{}
-	for _, n := range nodes {
-		for _, arg := range n.Args {
-			lastUser[arg] = n
-		}
+	w := newWalker(ctx, e, roots)
+	if err := w.region(w.Top); err != nil {
+		return nil, err
 	}
-	for _, root := range roots {
-		delete(lastUser, root)
-	}
-
-	values := map[*graph.Node]*array{}
-	for _, n := range nodes {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		args := make([]*array, len(n.Args))
-		for i, arg := range n.Args {
-			args[i] = values[arg]
-		}
-		if err := graph.Catch(func() { values[n] = e.compute(n, args) }); err != nil {
-			return nil, e.blame(n, err)
-		}
-		for _, arg := range n.Args {
-			if lastUser[arg] == n {
-				delete(values, arg)
-			}
-		}
-	}
-
 	results := make([]*tensor.Tensor, len(roots))
 	for i, root := range roots {
 		dtype := root.DType
 		if e.unrounded {
 			dtype = graph.Arithmetic(dtype)
 		}
-		if err := graph.Catch(func() { results[i] = values[root].tensor(dtype) }); err != nil {
+		if err := graph.Catch(func() { results[i] = w.values[root].tensor(dtype) }); err != nil {
 			return nil, e.blame(root, err)
 		}
 	}

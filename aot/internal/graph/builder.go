@@ -17,6 +17,7 @@ import (
 type Builder struct {
 	Graph   *Graph
 	Origins []int // given to new nodes
+	Scope   int   // likewise
 
 	nodes map[string]*Node
 	ids   map[*Node]int
@@ -60,6 +61,10 @@ func Catch(f func()) (err error) {
 // Node makes a node as it is described, without broadcasting or simplifying.
 func (b *Builder) Node(op Op, dtype tensor.DType, shape Shape, args ...*Node) *Node {
 	n := &Node{Op: op, Args: slices.Clone(args), DType: dtype, Storage: dtype, Operands: dtype, Shape: slices.Clone(shape), Origins: b.Origins}
+	n.constant = !isMadeByRun(op) && !mentionsDims(n) && !slices.ContainsFunc(args, func(arg *Node) bool { return !arg.constant })
+	if !n.constant && len(args) > 0 {
+		n.Scope = b.Scope
+	}
 	key := b.key(n)
 	if existing, ok := b.nodes[key]; ok {
 		return existing
@@ -67,10 +72,17 @@ func (b *Builder) Node(op Op, dtype tensor.DType, shape Shape, args ...*Node) *N
 	if err := n.check(); err != nil {
 		Failf("%v", err)
 	}
-	n.constant = !Is[Input](n) && !Is[Weight](n) && !Is[Assert](n) && !Is[Call](n) && !mentionsDims(n) &&
-		!slices.ContainsFunc(args, func(arg *Node) bool { return !arg.constant })
 	b.nodes[key] = n
 	return n
+}
+
+// isMadeByRun reports whether op is no constant, whatever its arguments are.
+func isMadeByRun(op Op) bool {
+	switch op.(type) {
+	case Input, Weight, Assert, Call, Loop, Carried, Trip, If:
+		return true
+	}
+	return false
 }
 
 func (b *Builder) key(n *Node) string {
@@ -83,7 +95,7 @@ func (b *Builder) key(n *Node) string {
 	default:
 		fmt.Fprintf(&key, "%T%v", op, op)
 	}
-	key.WriteString(n.DType.String())
+	key.WriteString(n.DType.String() + "@" + strconv.Itoa(n.Scope))
 	for _, e := range n.exprs() {
 		key.WriteString("," + strconv.FormatUint(e.ID(), 36))
 	}
@@ -103,6 +115,8 @@ func (n *Node) exprs() []sym.Expr {
 		return append(slices.Clone(n.Shape), op.Value)
 	case Bounded:
 		return append(slices.Clone(n.Shape), op.Most)
+	case Loop:
+		return []sym.Expr{op.Count}
 	case View:
 		return slices.Concat(n.Shape, op.Index, op.Mask)
 	case Conv:
@@ -157,7 +171,7 @@ func (g *Graph) Rewrite(rule func(b *Builder, old *Node, args []*Node) *Node) {
 		for i, arg := range old.Args {
 			args[i] = replaced[arg]
 		}
-		b.Origins = old.Origins
+		b.Origins, b.Scope = old.Origins, old.Scope
 		n := rule(b, old, args)
 		if n == nil {
 			n = b.Copy(old, args)

@@ -17,7 +17,7 @@ type (
 		Shapes []Shape
 	}
 
-	// Result is the Index-th buffer that its argument, a Call, writes.
+	// Result is the Index-th buffer that its argument, a Call, writes; or that result of a Loop or an If.
 	Result struct{ Index int }
 )
 

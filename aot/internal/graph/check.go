@@ -81,8 +81,10 @@ var errArity = errors.New("wrong number of arguments")
 func (n *Node) checkTypes() error {
 	least, values, coords := 1, n.Args, []*Node(nil)
 	switch n.Op.(type) {
-	case Call, Result:
+	case Call:
 		return nil
+	case Loop, Carried, Trip, If, Result:
+		return n.checkControl()
 	case Input, Constant, Weight, Splat, Iota:
 		least = 0
 	case Scatter, MatMul, Attention, Conv:

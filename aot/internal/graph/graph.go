@@ -19,9 +19,10 @@ type Graph struct {
 	Inputs  []Port
 	Fixed   []FixedInput
 	Outputs []Port
-	Effects []*Node // assertions: kept though nothing reads them
+	Effects []*Node // assertions, and control flow that has some: kept though nothing reads them
 	Sources []Source
 	Slots   []Slot // empty until weights are packed
+	Scopes  int    // how many numbers loops, ifs and their sides have taken
 
 	// Release, if set, unmaps the files that constants point into.
 	Release func()
@@ -101,6 +102,9 @@ type Node struct {
 	DType   tensor.DType
 	Shape   Shape
 	Origins []int // indices into Graph.Sources, ascending
+	// Scope numbers the loop's body or the side of an If that it was made for. Equal nodes of two
+	// scopes stay apart, or what both need would be computed where neither runs.
+	Scope int
 
 	// How the tensor is laid out if it gets a buffer. Neither changes what it means.
 	Storage tensor.DType // DType, or another float type

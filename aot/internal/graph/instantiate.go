@@ -31,6 +31,9 @@ func (b *Builder) Instantiate(old *Node, args []*Node, dims sym.Substitution) *N
 		return b.Concat(op.Axis, args...)
 	case Bounded:
 		return b.Node(Bounded{op.Most.Subst(dims)}, old.DType, shape, args...)
+	case Loop:
+		op.Count = op.Count.Subst(dims)
+		return b.Node(op, old.DType, shape, args...)
 	case Conv:
 		op.Pads = sym.SubstAll(op.Pads, dims)
 		return b.Node(op, old.DType, shape, args...)

@@ -7,12 +7,14 @@ import (
 )
 
 // Nodes returns the graph's nodes, each after its arguments.
-func (g *Graph) Nodes() []*Node {
+func (g *Graph) Nodes() []*Node { return Reachable(g.roots()...) }
+
+func (g *Graph) roots() []*Node {
 	var roots []*Node
 	for _, port := range slices.Concat(g.Inputs, g.Outputs) {
 		roots = append(roots, port.Node)
 	}
-	return Reachable(append(roots, g.Effects...)...)
+	return append(roots, g.Effects...)
 }
 
 // Reachable returns roots and all that they read, each after its arguments.

@@ -148,7 +148,7 @@ func (d *decoder) node(index uint32) *graph.Node {
 	args := each(stored.Args, d.node)
 	op := d.primitive(stored)
 	dtype, shape := tensor.DType(stored.Dtype), each(stored.Shape, d.expr)
-	d.builder.Origins = convert[int](stored.Origins)
+	d.builder.Origins, d.builder.Scope = convert[int](stored.Origins), int(stored.Scope)
 	for _, origin := range stored.Origins {
 		at(d.file.Sources, origin)
 	}

@@ -124,7 +124,7 @@ func (e *encoder) node(n *graph.Node) uint32 {
 	stored := &graphpb.Node{
 		Primitive: primitives[i].name, Attributes: map[string]*graphpb.Attribute{},
 		Args: each(n.Args, e.node), Dtype: uint32(n.DType), Shape: each(n.Shape, e.expr),
-		Origins: convert[uint32](n.Origins), Order: convert[uint32](n.Order),
+		Origins: convert[uint32](n.Origins), Order: convert[uint32](n.Order), Scope: uint32(n.Scope),
 	}
 	fields, _ := primitives[i].open(n.Op)
 	if e.weights[n] {

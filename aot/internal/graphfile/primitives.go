@@ -39,6 +39,12 @@ var primitives = []primitive{
 		return fields{"site": &op.Site, "reads": &op.Reads, "starts": &op.Starts, "dtypes": &op.DTypes, "shapes": &op.Shapes}
 	}),
 	define("result", func(op *graph.Result) fields { return fields{"index": &op.Index} }),
+	define("loop", func(op *graph.Loop) fields {
+		return fields{"id": &op.ID, "count": &op.Count, "carried": &op.Carried, "rows": &op.Rows, "tested": &op.Tested}
+	}),
+	define("carried", func(op *graph.Carried) fields { return fields{"loop": &op.Loop, "index": &op.Index} }),
+	define("trip", func(op *graph.Trip) fields { return fields{"loop": &op.Loop} }),
+	define("if", func(op *graph.If) fields { return fields{"id": &op.ID, "results": &op.Results, "then": &op.Then} }),
 }
 
 // fields points at a primitive's attributes. attribute.go lists the types that they may have.

@@ -320,7 +320,9 @@ type Node struct {
 	Shape      []uint32              `protobuf:"varint,5,rep,packed,name=shape,proto3" json:"shape,omitempty"`     // expr
 	Origins    []uint32              `protobuf:"varint,6,rep,packed,name=origins,proto3" json:"origins,omitempty"` // indices into File.sources
 	// The axes in memory from the outermost; empty for row-major.
-	Order         []uint32 `protobuf:"varint,7,rep,packed,name=order,proto3" json:"order,omitempty"`
+	Order []uint32 `protobuf:"varint,7,rep,packed,name=order,proto3" json:"order,omitempty"`
+	// The loop's body or the side of an if that it was made for.
+	Scope         uint32 `protobuf:"varint,8,opt,name=scope,proto3" json:"scope,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -402,6 +404,13 @@ func (x *Node) GetOrder() []uint32 {
 		return x.Order
 	}
 	return nil
+}
+
+func (x *Node) GetScope() uint32 {
+	if x != nil {
+		return x.Scope
+	}
+	return 0
 }
 
 type Attribute struct {
@@ -760,7 +769,7 @@ const file_aotpack_graph_proto_rawDesc = "" +
 	"\x03DIV\x10\x06\x12\a\n" +
 	"\x03MOD\x10\a\x12\a\n" +
 	"\x03MIN\x10\b\x12\a\n" +
-	"\x03MAX\x10\t\"\xb2\x02\n" +
+	"\x03MAX\x10\t\"\xc8\x02\n" +
 	"\x04Node\x12\x1c\n" +
 	"\tprimitive\x18\x01 \x01(\tR\tprimitive\x12C\n" +
 	"\n" +
@@ -770,7 +779,8 @@ const file_aotpack_graph_proto_rawDesc = "" +
 	"\x05dtype\x18\x04 \x01(\rR\x05dtype\x12\x14\n" +
 	"\x05shape\x18\x05 \x03(\rR\x05shape\x12\x18\n" +
 	"\aorigins\x18\x06 \x03(\rR\aorigins\x12\x14\n" +
-	"\x05order\x18\a \x03(\rR\x05order\x1aW\n" +
+	"\x05order\x18\a \x03(\rR\x05order\x12\x14\n" +
+	"\x05scope\x18\b \x01(\rR\x05scope\x1aW\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12.\n" +
 	"\x05value\x18\x02 \x01(\v2\x18.aotpack.graph.AttributeR\x05value:\x028\x01\"k\n" +
