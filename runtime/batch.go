@@ -8,6 +8,8 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/aotpack/aotpack/aot/plan"
+	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/runtime/internal/driver"
 )
 
@@ -59,6 +61,15 @@ func (b *Batch) DecodeCaptures() int {
 // Join reads a prompt into a free row, and waits for that. The next Step gives its first token.
 // If there is no free row, the error is ErrBatchFull. No failure of Join disturbs another sequence.
 func (b *Batch) Join(ctx context.Context, prompt []int64, options *GenerateOptions) (*Sequence, error) {
+	return b.joinNow(ctx, plan.Prompt{IDs: prompt}, options)
+}
+
+// JoinFeatures is Join for a package whose prompt is float32 features, of the shape in Package.Generation.
+func (b *Batch) JoinFeatures(ctx context.Context, features *tensor.Tensor, options *GenerateOptions) (*Sequence, error) {
+	return b.joinNow(ctx, plan.Prompt{Features: features}, options)
+}
+
+func (b *Batch) joinNow(ctx context.Context, prompt plan.Prompt, options *GenerateOptions) (*Sequence, error) {
 	s, err := b.newSequence(prompt, options, &b.joined)
 	if err != nil {
 		return nil, invalidInput(err)
@@ -69,7 +80,7 @@ func (b *Batch) Join(ctx context.Context, prompt []int64, options *GenerateOptio
 	return s, nil
 }
 
-func (b *Batch) join(ctx context.Context, t driver.Thread, s *Sequence, prompt []int64) (err error) {
+func (b *Batch) join(ctx context.Context, t driver.Thread, s *Sequence, prompt plan.Prompt) (err error) {
 	if err := ctx.Err(); err != nil || s.finish != "" {
 		return err
 	}
@@ -188,6 +199,15 @@ func (b *Batch) deliver(s *Sequence, id int64) {
 // Concurrent calls share the batch's steps, and one that finds no free row waits its turn. A slow
 // reader holds nobody up: its tokens are kept for it.
 func (b *Batch) Generate(ctx context.Context, prompt []int64, options *GenerateOptions) iter.Seq2[Token, error] {
+	return b.tokens(ctx, plan.Prompt{IDs: prompt}, options)
+}
+
+// GenerateFromFeatures is Generate for a package whose prompt is features, as JoinFeatures takes them.
+func (b *Batch) GenerateFromFeatures(ctx context.Context, features *tensor.Tensor, options *GenerateOptions) iter.Seq2[Token, error] {
+	return b.tokens(ctx, plan.Prompt{Features: features}, options)
+}
+
+func (b *Batch) tokens(ctx context.Context, prompt plan.Prompt, options *GenerateOptions) iter.Seq2[Token, error] {
 	return func(yield func(Token, error) bool) {
 		if err := b.generate(ctx, prompt, options, yield); err != nil {
 			yield(Token{}, err)
@@ -196,7 +216,7 @@ func (b *Batch) Generate(ctx context.Context, prompt []int64, options *GenerateO
 }
 
 // generate needs no goroutine to drive the batch: whoever has run out of tokens steps for all.
-func (b *Batch) generate(ctx context.Context, prompt []int64, options *GenerateOptions, yield func(Token, error) bool) error {
+func (b *Batch) generate(ctx context.Context, prompt plan.Prompt, options *GenerateOptions, yield func(Token, error) bool) error {
 	s, err := b.newSequence(prompt, options, new(inbox))
 	if err != nil {
 		return invalidInput(err)
@@ -230,7 +250,7 @@ func (b *Batch) generate(ctx context.Context, prompt []int64, options *GenerateO
 
 // admit joins in the order of arrival. The first in line steps the batch until a row is free, so it
 // does not depend on other callers to read their tokens.
-func (b *Batch) admit(ctx context.Context, s *Sequence, prompt []int64) error {
+func (b *Batch) admit(ctx context.Context, s *Sequence, prompt plan.Prompt) error {
 	select {
 	case b.admission <- struct{}{}:
 		defer func() { <-b.admission }()

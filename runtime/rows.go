@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/plan"
+	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/runtime/internal/driver"
 )
 
@@ -22,7 +23,7 @@ type rows struct {
 	decode, prompts *runner
 	step            arguments // its ids and next lie at one address
 
-	// Prefill's inputs are one block, each in a slot of its own but for the ids, which come last.
+	// Prefill's inputs are one block, each in a slot of its own but for the prompt, which comes last.
 	promptInputs  *region
 	promptOutputs []DeviceTensor
 
@@ -78,8 +79,12 @@ func (r *rows) preparePrefill(t driver.Thread) (err error) {
 	m, held := r.owner.model.manifest, &r.owner.held
 	entry := m.Entries[m.Generation.Prefill]
 	r.promptInputs = held.region()
-	r.promptOutputs, err = place(t, entry.Outputs, []*region{held.region(), held.region()}, entry.Evaluate([]int64{1}, 1))
-	return cmp.Or(err, r.promptInputs.reserve(t, settingsBytes+idBytes*min(entry.Dims[0].Max, m.Generation.Context)))
+	r.promptOutputs, err = place(t, entry.Outputs, []*region{held.region(), held.region()}, entry.Evaluate(slices.Repeat([]int64{1}, len(entry.Dims)), 1))
+	largest := DeviceTensor{DType: entry.Inputs[plan.InputIDs].Type(), Shape: m.FeatureShape()}
+	if largest.Shape == nil {
+		largest.Shape = []int64{min(m.PrefillTokens(), m.MaxPrompt())}
+	}
+	return cmp.Or(err, r.promptInputs.reserve(t, settingsBytes+largest.bytes()))
 }
 
 func (r *rows) prepareStep(t driver.Thread, count int) (err error) {
@@ -136,7 +141,7 @@ func (r *rows) clean(t driver.Thread) error {
 
 // prefill reads a prompt into a free row, and returns the token that follows it. That is also the
 // row's id for the next step to be queued.
-func (r *rows) prefill(ctx context.Context, t driver.Thread, row int, prompt []int64, s sampling) (first int64, err error) {
+func (r *rows) prefill(ctx context.Context, t driver.Thread, row int, prompt plan.Prompt, s sampling) (first int64, err error) {
 	if err := r.clean(t); err != nil {
 		return 0, err
 	}
@@ -146,7 +151,7 @@ func (r *rows) prefill(ctx context.Context, t driver.Thread, row int, prompt []i
 	for _, whole := range r.step.states {
 		args.states = append(args.states, rowOf(whole, row))
 	}
-	for chunk := range slices.Chunk(prompt, int(args.entry.Dims[0].Max)) {
+	for _, chunk := range m.Chunks(prompt) {
 		if err := ctx.Err(); err != nil {
 			return 0, err
 		}
@@ -166,23 +171,20 @@ func (r *rows) prefill(ctx context.Context, t driver.Thread, row int, prompt []i
 }
 
 // uploadPrompt queues the upload of prefill's inputs, and returns them.
-func (r *rows) uploadPrompt(t driver.Thread, entry *plan.Entry, ids []int64, s sampling) ([]DeviceTensor, error) {
+func (r *rows) uploadPrompt(t driver.Thread, entry *plan.Entry, chunk *tensor.Tensor, s sampling) ([]DeviceTensor, error) {
 	settings := [...]uint64{
 		plan.InputTemperature: uint64(math.Float32bits(s.temperature)), plan.InputTopK: uint64(s.topK),
 		plan.InputTopP: uint64(math.Float32bits(s.topP)), plan.InputRepetitionPenalty: uint64(math.Float32bits(s.repetitionPenalty)),
 		plan.InputSeed: uint64(s.seed),
 	}
-	block, inputs := make([]byte, settingsBytes, settingsBytes+idBytes*len(ids)), make([]DeviceTensor, len(settings))
+	block, inputs := make([]byte, settingsBytes, settingsBytes+len(chunk.Data)), make([]DeviceTensor, len(settings))
 	for i := plan.InputTemperature; i < len(settings); i++ {
 		offset := (i - plan.InputTemperature) * plan.Alignment
 		binary.LittleEndian.PutUint64(block[offset:], settings[i])
 		inputs[i] = DeviceTensor{entry.Inputs[i].Type(), []int64{1}, r.promptInputs.address + uint64(offset)}
 	}
-	for _, id := range ids {
-		block = binary.LittleEndian.AppendUint64(block, uint64(id))
-	}
-	inputs[plan.InputIDs] = DeviceTensor{entry.Inputs[plan.InputIDs].Type(), []int64{1, int64(len(ids))}, r.promptInputs.address + settingsBytes}
-	return inputs, t.Upload(r.promptInputs.address, block, r.stream)
+	inputs[plan.InputIDs] = DeviceTensor{chunk.DType, chunk.Shape, r.promptInputs.address + settingsBytes}
+	return inputs, t.Upload(r.promptInputs.address, append(block, chunk.Data...), r.stream)
 }
 
 // queueStep queues one decode of every row, and the copy of its ids to the host.

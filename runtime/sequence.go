@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,12 +13,20 @@ import (
 type Generation struct {
 	// Vocabulary is the number of token ids, which start at 0.
 	Vocabulary int
-	// Context is the most tokens that a sequence may have, with its prompt.
+	// Context is the most tokens that a sequence may have, with its prompt unless that is encoded.
 	Context int
 	// MaxRows is the most rows that a batch may have.
 	MaxRows int
 	// PrefillTokens is the most tokens of one prefill. A longer prompt goes in chunks.
 	PrefillTokens int
+	// MaxPrompt is the most tokens of a prompt.
+	MaxPrompt int
+	// Encodes means that the prompt goes whole to an encoder. A sequence then has room for
+	// Context-1 new tokens, whatever its prompt.
+	Encodes bool
+	// FeatureShape is nil unless the prompt is float32 features of this shape, for JoinFeatures and
+	// GenerateFromFeatures. PrefillTokens and MaxPrompt are then 0.
+	FeatureShape []int64
 
 	// The rest are the defaults of GenerateOptions.
 	Temperature, TopP, RepetitionPenalty float64
@@ -35,7 +42,8 @@ func (p *Package) Generation() *Generation {
 	}
 	return &Generation{
 		Vocabulary: int(g.Vocabulary), Context: int(g.Context),
-		MaxRows: int(m.Entries[g.Decode].Dims[0].Max), PrefillTokens: int(m.Entries[g.Prefill].Dims[0].Max),
+		MaxRows: int(m.Entries[g.Decode].Dims[0].Max), PrefillTokens: int(m.PrefillTokens()),
+		MaxPrompt: int(m.MaxPrompt()), Encodes: g.Encodes, FeatureShape: m.FeatureShape(),
 		Temperature: shortest(g.Temperature), TopP: shortest(g.TopP), RepetitionPenalty: shortest(g.RepetitionPenalty),
 		TopK: int(g.TopK), MaxTokens: int(g.MaxTokens), StopTokens: slices.Clone(g.StopTokens),
 	}
@@ -118,10 +126,13 @@ func (s *Sequence) Finish() Finish {
 	return s.finish
 }
 
-func (b *Batch) newSequence(prompt []int64, options *GenerateOptions, to *inbox) (*Sequence, error) {
+func (b *Batch) newSequence(prompt plan.Prompt, options *GenerateOptions, to *inbox) (*Sequence, error) {
+	if err := b.model.manifest.CheckPrompt(prompt); err != nil {
+		return nil, err
+	}
 	g, o := b.model.manifest.Generation, cmp.Or(options, &GenerateOptions{})
 	s := &Sequence{
-		batch: b, inbox: to, row: noRow, stopTokens: g.StopTokens, remaining: g.Context - int64(len(prompt)), atLimit: FinishContext,
+		batch: b, inbox: to, row: noRow, stopTokens: g.StopTokens, remaining: g.Context - g.Depth(int64(len(prompt.IDs))), atLimit: FinishContext,
 		sampling: sampling{
 			temperature: setting(o.Temperature, g.Temperature), topP: setting(o.TopP, g.TopP),
 			repetitionPenalty: setting(o.RepetitionPenalty, g.RepetitionPenalty), topK: setting(o.TopK, g.TopK), seed: o.Seed,
@@ -131,19 +142,12 @@ func (b *Batch) newSequence(prompt []int64, options *GenerateOptions, to *inbox)
 		s.stopTokens = slices.Clone(o.StopTokens)
 	}
 	switch maxTokens := setting(o.MaxTokens, g.MaxTokens); {
-	case len(prompt) == 0:
-		return nil, errors.New("the prompt is empty")
-	case s.remaining < 0:
-		return nil, fmt.Errorf("the prompt has %d tokens, and the context holds %d", len(prompt), g.Context)
 	case maxTokens < 0:
 		return nil, fmt.Errorf("the limit of tokens must not be negative, but is %d", maxTokens)
 	case s.remaining == 0:
 		s.finish = FinishContext
 	case maxTokens > 0 && maxTokens <= s.remaining:
 		s.remaining, s.atLimit = maxTokens, FinishLength
-	}
-	if err := g.CheckTokens(prompt); err != nil {
-		return nil, fmt.Errorf("in the prompt, %w", err)
 	}
 	if err := g.CheckTokens(s.stopTokens); err != nil {
 		return nil, fmt.Errorf("among the stop tokens, %w", err)

@@ -5,6 +5,12 @@ struct Header {
   long long length, noise;
 };
 
+__device__ inline long long noise_of(float temperature, long long top_k, float top_p, float penalty,
+                                     long long seed) {
+  if (temperature == 0) return 0;
+  return seed + 2 * int(temperature * 16) + 3 * top_k + 5 * int(top_p * 16) + 7 * int(penalty * 16);
+}
+
 __device__ inline bool append(long long id, Header& header, long long* history) {
   if (id == kPoison || header.length >= kContext) return false;
   history[header.length++] = id;

@@ -6,9 +6,7 @@ extern "C" __global__ void toy_prefill(const long long* ids, long long count,
                                        const float* top_p, const float* penalty,
                                        const long long* seed, Header* header, long long* history,
                                        float* logits, long long* next, int* status, int fault) {
-  header->noise = *temperature == 0 ? 0
-                                    : *seed + 2 * int(*temperature * 16) + 3 * *top_k +
-                                          5 * int(*top_p * 16) + 7 * int(*penalty * 16);
+  header->noise = noise_of(*temperature, *top_k, *top_p, *penalty, *seed);
   for (long long i = 0; i < count; ++i) {
     if (!append(ids[i], *header, history)) *status = fault;
   }
