@@ -15,7 +15,6 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/passes"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/internal/refit"
-	"github.com/aotpack/aotpack/aot/internal/state"
 	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/embed"
 )
@@ -45,11 +44,14 @@ func Build(ctx context.Context, o Options) error {
 		return err
 	}
 	defer users.Close()
-	source, generation, err := importModel(o, outline, users.Operators())
+	var open []onnx.OpenDim
+	options := withKernels(onnx.Options{Outline: outline, Chosen: &open}, users)
+	source, generation, err := importModel(o, options)
 	if err != nil {
 		return err
 	}
 	defer source.Release()
+	o.announce(open)
 	g, err := optimize(source, settings.Policy)
 	if err != nil {
 		return fmt.Errorf("%s: %w", o.Model, err)
@@ -78,7 +80,7 @@ func Build(ctx context.Context, o Options) error {
 		return err
 	}
 	tuned.Report(m, files, o.noticef)
-	if reference := importReference(o, users); reference != nil {
+	if reference := importReference(o.withDims(open), users); reference != nil {
 		defer reference.Release()
 		source = reference
 	}
@@ -121,23 +123,24 @@ func (o Options) policy() (policy.Policy, error) {
 }
 
 // importModel returns the model's entries, and how they generate if they do.
-func importModel(o Options, outline onnx.Outline, custom map[string]onnx.Custom) (*graph.Graph, *plan.Generation, error) {
+func importModel(o Options, options onnx.Options) (*graph.Graph, *plan.Generation, error) {
 	consts, err := readConsts(o)
 	if err != nil {
 		return nil, nil, err
 	}
-	options := onnx.Options{Dims: map[string]onnx.Dim{}, Consts: consts, Outline: outline, Custom: custom}
+	options.Dims, options.Formulas, options.Consts = map[string]onnx.Dim{}, o.DimFormulas, consts
 	if o.Generate {
 		return importDecoder(o, options)
 	}
 	for name, dim := range o.Dims {
 		options.Dims[name] = onnx.Dim(dim)
 	}
+	options.Chosen = cmp.Or(options.Chosen, new([]onnx.OpenDim))
 	g, err := importModelOrProgram(o, options)
 	if err != nil || len(o.State) == 0 {
 		return g, nil, err
 	}
-	if err := state.Declare(g, o.State); err != nil {
+	if err := declareState(g, o.State, *options.Chosen); err != nil {
 		g.Release()
 		return nil, nil, fmt.Errorf("%s: %w", o.Model, err)
 	}

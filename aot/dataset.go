@@ -62,6 +62,9 @@ func collectSamples(ctx context.Context, o Options, m *plan.Manifest, g *graph.G
 func generateSamples(ctx context.Context, m *plan.Manifest, g *graph.Graph) ([]sample, error) {
 	dims, found := dataset.SmallDims(m.Main())
 	if !found {
+		dims = dataset.TypicalDims(m.Main())
+	}
+	if m.Main().CheckDims(dims) != nil {
 		return nil, errors.New("no sizes were found that meet all of the model's conditions")
 	}
 	if err := checkSampleCost(g.Entry(0), dims); err != nil {

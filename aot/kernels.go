@@ -65,6 +65,12 @@ func importModelOrProgram(o Options, options onnx.Options) (*graph.Graph, error)
 	return onnx.NewFile(model, o.Model).Import(options)
 }
 
+// withKernels lets the user's kernels define operators.
+func withKernels(options onnx.Options, users *userkernel.Set) onnx.Options {
+	options.Custom, options.Restart = users.Operators(), func() { users.Sites = nil }
+	return options
+}
+
 // importReference returns the model as it is without the user's kernels, which is what they are
 // validated against. That exists if each overrides a standard operator or a function of the model.
 func importReference(o Options, users *userkernel.Set) *graph.Graph {
@@ -72,7 +78,7 @@ func importReference(o Options, users *userkernel.Set) *graph.Graph {
 		return nil
 	}
 	o.Log = io.Discard // The first import has given its notices.
-	g, _, err := importModel(o, nil, nil)
+	g, _, err := importModel(o, onnx.Options{})
 	if err != nil {
 		return nil
 	}

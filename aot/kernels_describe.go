@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aotpack/aotpack/aot/internal/onnx"
 	"github.com/aotpack/aotpack/aot/internal/userkernel"
 )
 
@@ -53,7 +54,7 @@ func DescribeKernel(ctx context.Context, o Options, q KernelQuery) (string, erro
 		return "", err
 	}
 	defer users.Close()
-	g, _, err := importModel(o, nil, users.Operators())
+	g, _, err := importModel(o, withKernels(onnx.Options{}, users))
 	if err != nil {
 		return "", err
 	}

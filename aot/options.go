@@ -29,8 +29,11 @@ type Options struct {
 	// Archs lists the GPU architectures to compile for, such as "sm_90a", "8.0" or "compute_80".
 	// The default is sm_75, sm_80, sm_90a, sm_100, sm_120 and compute_80.
 	Archs []string
-	// Dims gives the range of each symbolic dimension, keyed by its name or by "INPUT:AXIS".
+	// Dims gives the ranges of symbolic dimensions, keyed by name or by "INPUT:AXIS". Any other gets
+	// every size that the model allows, up to a limit that Log is told.
 	Dims map[string]Dim
+	// DimFormulas gives dimensions, keyed likewise, their sizes in terms of others: "past + seq".
+	DimFormulas map[string]string
 	// Precision is "fp32" (the default), "tf32", "fp16" or "bf16".
 	Precision string
 	// KeepFP32 names ONNX nodes whose results stay float32 under a lower precision.

@@ -3,7 +3,6 @@ package onnx
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -30,10 +29,10 @@ func axisKey(input *onnxpb.Value, axis int) string {
 	return fmt.Sprintf("%s:%d", input.GetName(), axis)
 }
 
-// openAxes reads each open axis as a formula. Where the user gave a range for the axis or for its
+// openAxes reads each open axis as a formula. Where a range or a formula is given for the axis or for its
 // whole text, or a run could not tell the formula's variables, it is a dimension of its own.
 // Inputs whose shapes are given have no open axes.
-func openAxes(inputs []*onnxpb.Value, ranges map[string]Dim, given map[string]graph.Shape) []openAxis {
+func (s *sizing) openAxes(inputs []*onnxpb.Value, given map[string]graph.Shape, definitions sym.Substitution) []openAxis {
 	var axes []openAxis
 	readable := map[sym.Expr]bool{}
 	for i, input := range inputs {
@@ -48,17 +47,17 @@ func openAxes(inputs []*onnxpb.Value, ranges map[string]Dim, given map[string]gr
 				continue
 			}
 			a := openAxis{input: i, axis: axis, label: ops.NeedText(dim.GetDimParam())}
-			_, byAxis := ranges[axisKey(input, axis)]
-			unnamed := byAxis || a.label == "" || a.label == "?"
+			unnamed := s.isGiven(axisKey(input, axis)) || a.label == "" || a.label == "?"
 			if unnamed {
 				a.label = axisKey(input, axis)
 			}
 			a.size = placeholder(a.label)
-			if _, byText := ranges[a.label]; !byText && !unnamed {
+			if !s.isGiven(a.label) && !unnamed {
 				if formula, ok := parseDim(a.label); ok {
 					a.size = formula
 				}
 			}
+			a.size = a.size.Subst(definitions)
 			if dim, ok := a.solve(); ok {
 				readable[dim.Var] = true
 			}
@@ -67,6 +66,9 @@ func openAxes(inputs []*onnxpb.Value, ranges map[string]Dim, given map[string]gr
 	}
 	for i, a := range axes {
 		if slices.ContainsFunc(a.size.Vars(), func(v sym.Expr) bool { return !readable[v] }) {
+			if _, defined := definitions[placeholder(a.label)]; defined {
+				graph.Failf("--dim %s=%v: a run cannot tell all of these dimensions from its inputs' shapes", a.label, a.size)
+			}
 			axes[i].size = placeholder(a.label)
 		}
 	}
@@ -103,20 +105,30 @@ func givenDims(inputs []*onnxpb.Value, given map[string]graph.Shape) (dims []gra
 }
 
 // inputShapes returns the inputs' shapes and the dimensions that vary in them.
-func inputShapes(inputs []*onnxpb.Value, ranges map[string]Dim, given map[string]graph.Shape) (shapes []graph.Shape, dims []graph.Dim) {
-	axes := openAxes(inputs, ranges, given)
+func (im *importer) inputShapes(inputs []*onnxpb.Value) (shapes []graph.Shape, dims []graph.Dim) {
+	s := im.sizing
+	given := s.options.Shapes
+	axes := s.openAxes(inputs, given, s.definitions())
 	dims, sizes := givenDims(inputs, given)
-	var missing []string
+	var revealed []graph.Dim
 	for _, a := range axes {
 		dim, ok := a.solve()
-		if _, done := sizes[dim.Var]; !ok || done {
+		if _, done := sizes[dim.Var]; !ok || done || slices.ContainsFunc(revealed, func(d graph.Dim) bool { return d.Var == dim.Var }) {
 			continue
 		}
+		revealed = append(revealed, dim)
+		if name := dim.Var.Name(); !s.isGiven(name) {
+			im.open = append(im.open, im.guessRange(name, inputs[a.input], a.axis))
+		}
+	}
+	shareRoom(im.open)
+	ranges := maps.Clone(s.ranges)
+	for _, d := range im.open {
+		ranges[d.Name] = d.Dim
+	}
+	for _, dim := range revealed {
 		name := dim.Var.Name()
-		r, ranged := ranges[name]
-		switch {
-		case !ranged:
-			missing, sizes[dim.Var] = append(missing, name), dim.Var
+		switch r := ranges[name]; {
 		case r.Min < 0 || r.Min > r.Max || r.Max > ops.MaxElements:
 			graph.Failf("--dim %s: %d:%d is not a range within 0:2^44", name, r.Min, r.Max)
 		case r.Min == r.Max:
@@ -126,10 +138,6 @@ func inputShapes(inputs []*onnxpb.Value, ranges map[string]Dim, given map[string
 			dim.Var = sizes[dim.Var]
 			dims = append(dims, dim)
 		}
-	}
-	if missing != nil {
-		graph.Failf("these dimensions need a range: %s. Give each as SIZE, MIN:MAX or MIN:TYPICAL:MAX, for example:\n  %s",
-			strings.Join(missing, ", "), strings.Join(lists.Each(missing, exampleFlag), " "))
 	}
 
 	for _, input := range inputs {
@@ -145,37 +153,25 @@ func inputShapes(inputs []*onnxpb.Value, ranges map[string]Dim, given map[string
 	return shapes, dims
 }
 
-// checkDimNames refuses a range that would have no effect.
-func checkDimNames(inputs []*onnxpb.Value, ranges map[string]Dim) {
+// checkNames refuses a range or a formula of the user's that would have no effect.
+func (s *sizing) checkNames(inputs []*onnxpb.Value) {
 	var known []string
-	for _, a := range openAxes(inputs, ranges, nil) {
+	for _, a := range s.openAxes(inputs, nil, nil) {
 		known = append(known, lists.Each(a.size.Vars(), sym.Expr.Name)...)
 	}
 	slices.Sort(known)
-	for _, name := range slices.Sorted(maps.Keys(ranges)) {
+	known = slices.Compact(known)
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(s.options.Dims)), slices.Sorted(maps.Keys(s.options.Formulas))) {
 		switch {
-		case slices.Contains(known, name):
 		case known == nil:
 			graph.Failf("--dim %s: the model's inputs have fixed shapes; export it with dynamic shapes, or drop the flag", name)
-		default:
-			graph.Failf("--dim %s: the model has no such dimension; it has %s", name, strings.Join(slices.Compact(known), ", "))
+		case !slices.Contains(known, name):
+			graph.Failf("--dim %s: the model has no such dimension; it has %s", name, strings.Join(known, ", "))
+		}
+		for _, v := range s.formulas[name].Vars() {
+			if !slices.Contains(known, v.Name()) {
+				graph.Failf("--dim %s=%s: the model has no dimension %q; it has %s", name, s.options.Formulas[name], v.Name(), strings.Join(known, ", "))
+			}
 		}
 	}
-}
-
-var plainWord = regexp.MustCompile(`^[\w.:/=-]+$`)
-
-// exampleFlag returns a flag for the dimension, quoted for a shell.
-func exampleFlag(name string) string {
-	value := name + "=1:128"
-	switch lower := strings.ToLower(name); {
-	case strings.Contains(lower, "batch"), strings.HasSuffix(name, ":0"):
-		value = name + "=1:8"
-	case strings.Contains(lower, "past") && plainWord.MatchString(name):
-		value = name + "=0:128"
-	}
-	if !plainWord.MatchString(value) {
-		value = "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
-	}
-	return "--dim " + value
 }

@@ -54,8 +54,7 @@ func TestInputShapes(t *testing.T) {
 func TestFaultyOptions(t *testing.T) {
 	path := withInputs([]any{"batch", "", "it's", 2}).Save(t)
 	for want, options := range map[string]Options{
-		`--dim batch=1:8 --dim a:1=1:128 --dim 'it'\''s=1:128'`: {},
-		"--dim bach: the model has no such dimension; it has":   {Dims: ranges{"bach": {}}},
+		"--dim bach: the model has no such dimension; it has": {Dims: ranges{"bach": {}}},
 		"5:2 is not a range":                 {Dims: ranges{"batch": {5, 5, 2}}},
 		`--const z: the model has no such`:   {Consts: tensors{"z": row()}},
 		"gives int64, but it must be float3": {Consts: tensors{"a": list()}},

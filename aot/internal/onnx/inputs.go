@@ -61,9 +61,9 @@ func (im *importer) declareInputs(top *scope, declared []*onnxpb.Value, options 
 			graph.Failf("a shape is given for %q, but the model's inputs are %q", name, onnxpb.ValueNames(open))
 		}
 	}
-	checkDimNames(inputs, options.Dims)
+	im.sizing.checkNames(inputs)
 	var shapes []graph.Shape
-	shapes, im.Graph.Dims = inputShapes(open, options.Dims, options.Shapes)
+	shapes, im.Graph.Dims = im.inputShapes(open)
 	im.Origins = nil
 	for i, input := range open {
 		within(fmt.Sprintf("input %q", input.GetName()), func() {

@@ -3,6 +3,7 @@
 package onnx
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
@@ -13,8 +14,13 @@ import (
 
 // Options give what a model's file leaves open.
 type Options struct {
-	// Dims has the range of each symbolic dimension, keyed by its name or by "INPUT:AXIS".
+	// Dims has the ranges of symbolic dimensions, keyed by name or by "INPUT:AXIS". Any other gets
+	// the sizes that the model allows.
 	Dims map[string]Dim
+	// Formulas gives dimensions, keyed likewise, their sizes in terms of others.
+	Formulas map[string]string
+	// Chosen, if not nil, receives the ranges that the importer chose.
+	Chosen *[]OpenDim
 	// Shapes gives inputs, by name, their shapes, whatever their labels say. A dimension in them
 	// becomes one of the graph's if some axis reveals it, and is what other inputs' labels mean by its name.
 	Shapes map[string]graph.Shape
@@ -23,6 +29,9 @@ type Options struct {
 	// Custom defines operators, keyed "domain::Name" or, in the standard domain, "Name". They
 	// outrank package ops and the model's own functions.
 	Custom map[string]Custom
+	// Restart, if not nil, is told to forget the calls to Custom so far: a model may be imported
+	// several times, and only the last counts.
+	Restart func()
 	// Outline, if not nil, learns what refitting needs to know of the model.
 	Outline Outline
 }
@@ -50,28 +59,43 @@ func Import(path string, options Options) (*graph.Graph, error) {
 
 // Import makes the file's graph, and hands it the file to release. A failure releases the file.
 func (f *File) Import(options Options) (*graph.Graph, error) {
-	var bake func(*graph.Node)
 	if options.Outline != nil {
 		options.Outline.Record(f, options.Consts)
-		bake = options.Outline.Bake
 	}
-	im := &importer{
-		Builder:   ops.NewBuilder(&graph.Graph{Release: f.Release}, bake),
-		custom:    options.Custom,
-		functions: onnxpb.FunctionsOf(f.Model),
-		file:      f,
+	s := newSizing(f, options)
+	var t trial
+	if err := graph.Catch(func() { t = s.settle() }); err != nil || t.err != nil {
+		f.Release()
+		return nil, fmt.Errorf("%s: %w", f.Path, cmp.Or(err, t.err))
+	}
+	if options.Chosen != nil {
+		*options.Chosen = s.chosen
+	}
+	return t.Graph, nil
+}
+
+func newImporter(s *sizing) *importer {
+	var bake func(*graph.Node)
+	if s.options.Outline != nil {
+		bake = s.options.Outline.Bake
+	}
+	if s.options.Restart != nil {
+		s.options.Restart()
+	}
+	return &importer{
+		Builder:   ops.NewBuilder(&graph.Graph{Release: s.file.Release}, bake),
+		findings:  findings{sizing: s},
+		custom:    s.options.Custom,
+		functions: onnxpb.FunctionsOf(s.file.Model),
+		file:      s.file,
 		census:    census{seen: map[*onnxpb.Node]bool{}, unsupported: map[string]*sighting{}},
 	}
-	if err := graph.Catch(func() { im.model(f.Model, options) }); err != nil {
-		f.Release()
-		return nil, fmt.Errorf("%s: %w", f.Path, err)
-	}
-	return im.Graph, nil
 }
 
 // An importer's methods fail by graph.Failf.
 type importer struct {
 	*ops.Builder
+	findings
 	custom    map[string]Custom
 	functions map[onnxpb.FunctionID]*onnxpb.Function
 	file      *File
@@ -80,6 +104,7 @@ type importer struct {
 
 func (im *importer) model(model *onnxpb.Model, options Options) {
 	top := im.newScope(model.Graph.Node, onnxpb.OpsetsOf(model.OpsetImport))
+	im.top = top
 	top.addInitializers(model.Graph)
 	top.survey()
 	if len(model.Graph.Output) > maxVariadic {

@@ -1,0 +1,153 @@
+package onnx
+
+// This file chooses the ranges of the dimensions that the user leaves open.
+
+import (
+	"regexp"
+	"slices"
+
+	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
+	"github.com/aotpack/aotpack/aot/internal/sym"
+)
+
+const (
+	// largestOpenSize is as far as float32, through which models pass sizes, counts exactly.
+	largestOpenSize = 1 << 24
+	// largestOpenBatch leaves the room to a model's other dimensions, if it has any.
+	largestOpenBatch = 1 << 6
+	leastOpenLimit   = 1 << 4
+	// roomiestTensor bounds the elements of a tensor with every open dimension at its largest.
+	roomiestTensor = 1 << 31
+)
+
+// An OpenDim is a dimension whose range the importer chose.
+type OpenDim struct {
+	Name string
+	Dim
+	isBatch bool
+}
+
+var (
+	batchName  = regexp.MustCompile(`(?i)batch|^(b|bs|bsz)$`)
+	lengthName = regexp.MustCompile(`(?i)seq|len|time|token|frame|sample|step|point|node|edge`)
+	audioName  = regexp.MustCompile(`(?i)samples|audio|wave`)
+	cacheName  = regexp.MustCompile(`(?i)past|cache`)
+)
+
+// guessRange goes by the name of a dimension and by where it first appears. A wrong guess costs only speed.
+func (im *importer) guessRange(name string, input *onnxpb.Value, axis int) OpenDim {
+	rank, limit := len(onnxpb.AxesOf(input)), im.sizing.limit
+	d := OpenDim{Name: name, Dim: Dim{Min: 1, Typical: 128, Max: limit}}
+	switch {
+	case batchName.MatchString(name):
+		d.Typical, d.isBatch = 8, true
+	case im.isAppendedTo(input, axis) || cacheName.MatchString(name):
+		d.Min = 0
+	case axis == 0 && rank > 1 && !lengthName.MatchString(name):
+		d.Typical, d.isBatch = 8, true
+	case audioName.MatchString(name) && axis == rank-1:
+		d.Typical = 16000
+	case rank == 4 && axis > 0:
+		d.Typical = 224
+	case rank > 4:
+		d.Typical = 32
+	}
+	d.Typical = min(d.Typical, limit)
+	return d
+}
+
+// isAppendedTo reports whether a Concat adds to the input along the axis, as to a cache.
+func (im *importer) isAppendedTo(input *onnxpb.Value, axis int) bool {
+	isAxis := func(a *onnxpb.Attribute) bool {
+		return a.GetName() == "axis" && (a.GetI() == int64(axis) || a.GetI() == int64(axis-len(onnxpb.AxesOf(input))))
+	}
+	return slices.ContainsFunc(im.top.nodes, func(node *onnxpb.Node) bool {
+		return node.GetOpType() == "Concat" && slices.Index(node.Input, input.GetName()) == 0 && slices.ContainsFunc(node.Attribute, isAxis)
+	})
+}
+
+// shareRoom bounds the batches, unless they are all that is open.
+func shareRoom(open []OpenDim) {
+	if !slices.ContainsFunc(open, func(d OpenDim) bool { return !d.isBatch }) {
+		return
+	}
+	for i, d := range open {
+		if d.isBatch {
+			open[i].Max = min(d.Max, largestOpenBatch)
+		}
+	}
+}
+
+// chooseRanges gives each open dimension the sizes that the model allows, as far as its tensors
+// have room, and a typical size at which it runs.
+func (s *sizing) chooseRanges(t trial) {
+	var open []sym.Expr
+	conditions, narrowed := t.conditions(), map[sym.Expr]sym.Range{}
+	for _, v := range t.dims() {
+		if slices.ContainsFunc(t.open, func(d OpenDim) bool { return d.Name == v.Name() }) {
+			open, narrowed[v] = append(open, v), sym.Narrow(v, conditions)
+		}
+	}
+	within := func(limit int64) sym.Substitution {
+		ranged := sym.Substitution{}
+		for v, r := range narrowed {
+			r.Max = min(r.Max, max(limit, r.Typical))
+			ranged[v] = sym.Dim(v.Name(), r)
+		}
+		return ranged
+	}
+	limit, nodes := s.limit, t.Graph.Nodes()
+	for limit > leastOpenLimit && largestTensor(nodes, t.dims(), within(limit)) > roomiestTensor {
+		limit /= 2
+	}
+	ranged := within(limit)
+	typical, _ := sym.Solve(sym.SubstAll(conditions, ranged))
+	for _, v := range open {
+		r := ranged[v].Range()
+		s.ranges[v.Name()] = Dim{r.Min, ranged[v].Eval(typical), r.Max}
+		s.chosen = append(s.chosen, OpenDim{Name: v.Name(), Dim: s.ranges[v.Name()]})
+	}
+}
+
+// largestTensor counts its elements with every dimension at its largest.
+func largestTensor(nodes []*graph.Node, dims []sym.Expr, ranged sym.Substitution) (largest float64) {
+	corner, sizes := sym.Env{}, map[sym.Expr]float64{}
+	for _, v := range dims {
+		corner[v] = v.Subst(ranged).Range().Max
+	}
+	for _, n := range nodes {
+		elements := 1.0
+		for _, size := range n.Shape {
+			if _, known := sizes[size]; !known {
+				sizes[size] = float64(size.Eval(corner))
+			}
+			elements *= sizes[size]
+		}
+		largest = max(largest, elements)
+	}
+	return largest
+}
+
+// noteTable records what a Gather at positions that the shapes decide, as of a table of position
+// embeddings, demands of them. Its kernel checks each index, so a run needs no guard.
+func (im *importer) noteTable(gathered *graph.Node) {
+	if gathered = gathered.Base(); !graph.Is[graph.Gather](gathered) {
+		return
+	}
+	for axis, coord := range gathered.Args[1:] {
+		for coord = coord.Base(); coord.Op == (graph.Map{Fn: graph.Cast}) && coord.DType.IsSigned(); {
+			coord = coord.Args[0]
+		}
+		if positions, ok := coord.Op.(graph.Iota); ok {
+			last := make([]sym.Expr, coord.Rank())
+			for k, size := range coord.Shape {
+				last[k] = size.Offset(-1)
+			}
+			room := gathered.Args[0].Shape[axis].Sub(positions.Value.Subst(graph.At(coord.Shape, last))).Offset(-1)
+			if !room.NonNegative() {
+				im.tableRoom = append(im.tableRoom, room)
+			}
+		}
+	}
+}

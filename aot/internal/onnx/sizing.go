@@ -1,0 +1,141 @@
+package onnx
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/lists"
+	"github.com/aotpack/aotpack/aot/internal/sym"
+)
+
+// A sizing decides what neither the file nor the user says of the inputs' shapes. Only an import
+// shows what a model demands of them, so the model is imported again after each decision.
+type sizing struct {
+	file    *File
+	options Options
+
+	// ranges and formulas are keyed like Options.Dims. They start as the user's.
+	ranges   map[string]Dim
+	formulas map[string]sym.Expr // over placeholders
+	// limit is the largest size of a dimension that has neither.
+	limit  int64
+	chosen []OpenDim
+}
+
+// findings are what one import learns for its sizing.
+type findings struct {
+	sizing *sizing
+	top    *scope
+	// open has the dimensions whose ranges were guessed.
+	open []OpenDim
+	// tableRoom has slacks that are negative where a Gather is sure to fail.
+	tableRoom []sym.Expr
+}
+
+// A trial is one import, which may have failed.
+type trial struct {
+	*importer
+	err error
+}
+
+func newSizing(f *File, options Options) *sizing {
+	s := &sizing{file: f, options: options, ranges: map[string]Dim{}, formulas: map[string]sym.Expr{}}
+	maps.Copy(s.ranges, options.Dims)
+	return s
+}
+
+// settle returns the last import, which has every decision.
+func (s *sizing) settle() trial {
+	s.readFormulas()
+	t := s.widest()
+	if t.err != nil || len(t.open) == 0 {
+		return t
+	}
+	s.chooseRanges(t)
+	return s.try()
+}
+
+func (s *sizing) try() trial {
+	im := newImporter(s)
+	return trial{im, graph.Catch(func() { im.model(s.file.Model, s.options) })}
+}
+
+// readFormulas takes the user's. Each may mention dimensions that have formulas themselves.
+func (s *sizing) readFormulas() {
+	for _, name := range slices.Sorted(maps.Keys(s.options.Formulas)) {
+		text := s.options.Formulas[name]
+		size, ok := parseDim(text)
+		if !ok {
+			size = placeholder(text) // a name that is no identifier
+		}
+		if size = size.Subst(s.definitions()); size.Uses(placeholder(name)) {
+			graph.Failf("--dim %s=%s: the dimension depends on itself", name, text)
+		}
+		s.define(name, size)
+	}
+}
+
+// define gives a dimension its size, in terms of those that have no formula.
+func (s *sizing) define(name string, size sym.Expr) {
+	for other, formula := range s.formulas {
+		s.formulas[other] = formula.Subst(sym.Substitution{placeholder(name): size})
+	}
+	s.formulas[name] = size
+}
+
+func (s *sizing) definitions() sym.Substitution {
+	definitions := sym.Substitution{}
+	for name, formula := range s.formulas {
+		definitions[placeholder(name)] = formula
+	}
+	return definitions
+}
+
+// isGiven reports whether key has a range or a formula.
+func (s *sizing) isGiven(key string) bool {
+	_, ranged := s.ranges[key]
+	_, defined := s.formulas[key]
+	return ranged || defined
+}
+
+// widest finds the largest limit under which the model can be imported. If there is none, the
+// failure that tells most is that of the import which came furthest.
+func (s *sizing) widest() trial {
+	var furthest trial
+	for s.limit = largestOpenSize; s.limit >= leastOpenLimit; s.limit /= 4 {
+		t := s.try()
+		if t.err == nil || len(t.open) == 0 {
+			return t
+		}
+		if furthest.importer == nil || len(t.Graph.Sources) >= len(furthest.Graph.Sources) {
+			furthest = t
+		}
+	}
+	return furthest
+}
+
+// dims returns the variables of the inputs' shapes.
+func (im *importer) dims() []sym.Expr {
+	var dims []sym.Expr
+	for _, input := range im.Graph.Inputs {
+		for _, v := range slices.Concat(lists.Each(input.Node.Shape, sym.Expr.Vars)...) {
+			if !slices.Contains(dims, v) {
+				dims = append(dims, v)
+			}
+		}
+	}
+	return dims
+}
+
+// isOfInputs reports whether the inputs' shapes decide e.
+func (im *importer) isOfInputs(e sym.Expr) bool {
+	dims := im.dims()
+	return !slices.ContainsFunc(e.Vars(), func(v sym.Expr) bool { return !slices.Contains(dims, v) })
+}
+
+// conditions returns the slacks that the inputs' shapes must not make negative.
+func (im *importer) conditions() []sym.Expr {
+	slacks := slices.Concat(lists.Each(im.Graph.Guards, func(g graph.Guard) sym.Expr { return g.Slack }), im.tableRoom)
+	return slices.DeleteFunc(slacks, func(e sym.Expr) bool { return !im.isOfInputs(e) })
+}
