@@ -52,8 +52,6 @@ func (m *mover) notePadding(old *graph.Node) {
 		value, ok := m.paddingOf(old.Args[i])
 		return ok && value.Float() == want
 	}
-	// One that is not finite spoils the whole row, whatever its padding is.
-	isPerRow := func(i int) bool { return graph.Is[graph.Splat](old.Args[i]) || !m.varies(old.Args[i].Base().Shape) }
 	isZero, isHidden := false, false
 	switch op := old.Op.(type) {
 	case graph.Input:
@@ -67,11 +65,11 @@ func (m *mover) notePadding(old *graph.Node) {
 		case graph.Cast:
 			isZero, isHidden = has(0, 0), has(0, math.Inf(-1)) && old.DType.IsFloat()
 		case graph.Sub:
-			isHidden = has(0, math.Inf(-1)) && isPerRow(1)
+			isHidden = has(0, math.Inf(-1)) && m.isPerRow(old.Args[1])
 		case graph.Exp:
 			isZero = has(0, math.Inf(-1))
 		case graph.Mul, graph.Div:
-			isZero = has(0, 0) && isPerRow(1) && old.DType.IsFloat()
+			isZero = has(0, 0) && m.isPerRow(old.Args[1]) && old.DType.IsFloat()
 		case graph.Select:
 			isZero = has(1, 0) && has(2, 0)
 		}
@@ -81,6 +79,20 @@ func (m *mover) notePadding(old *graph.Node) {
 	} else if isHidden {
 		m.padding[old] = graph.Float(old.DType, math.Inf(-1))
 	}
+}
+
+// isPerRow reports whether n's padding repeats a value that its true elements have. If that is not
+// finite it spoils the whole row, whatever the padding is; but an empty row has nothing to spoil.
+func (m *mover) isPerRow(n *graph.Node) bool {
+	view, isView := n.Op.(graph.View)
+	for axis, i := range graph.Coords(n.Shape) {
+		repeats := graph.Is[graph.Splat](n) ||
+			(isView && !slices.ContainsFunc(slices.Concat(view.Index, view.Mask), func(e sym.Expr) bool { return e.Uses(i) }))
+		if size := n.Shape[axis]; size.Uses(m.Dim) && (!repeats || !sym.LessEqual(sym.One, m.now(size))) {
+			return false
+		}
+	}
+	return true
 }
 
 // keepsPadding reports whether a view's padding shows only its argument's.

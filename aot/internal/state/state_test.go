@@ -70,6 +70,17 @@ func TestAGrowingStateGivesWhatPassingItDoes(t *testing.T) {
 		"softmax": keepsAll(func(m *onnxtest.Model, all string) string {
 			return m.Op("MatMul", m.Op("Softmax", m.Op("MatMul", "x", m.Op("Transpose", all))), all)
 		}),
+		"softmax of the past alone, which starts empty": keepsAll(func(m *onnxtest.Model, _ string) string {
+			return m.Op("MatMul", m.Op("Softmax", m.Op("MatMul", "x", m.Op("Transpose", "past"))), "past")
+		}),
+		"shares of the past alone": keepsAll(func(m *onnxtest.Model, _ string) string {
+			return over(m, "ReduceSum", m.Op("Div", "past", over(m, "ReduceSum", m.Op("Abs", "past"))))
+		}),
+		"divided by the start of a table": keepsAll(func(m *onnxtest.Model, all string) string {
+			table, _ := tensor.Of([]float32{1, 2, 3, 4, 5, 6, 7, 8, 0, 0}, 10, 1)
+			start := m.Op("Slice", m.Weight("table", table), m.Ints(0), m.Op("Shape", all, attrs{"end": 1}))
+			return over(m, "ReduceSum", m.Op("Div", all, start))
+		}),
 		"last of a running sum": keepsAll(func(m *onnxtest.Model, all string) string {
 			return m.Op("Gather", m.Op("CumSum", all, zero(m)), m.Op("Sub", m.Op("Cast", m.Op("Abs", "x"), attrs{"to": tensor.Int64}), m.Ints(1)))
 		}),
