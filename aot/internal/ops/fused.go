@@ -11,4 +11,9 @@ var fusedOperators = map[string]operator{
 	"com.microsoft::SimplifiedLayerNormalization":     {rmsNorm, 2, normOptions},
 	"com.microsoft::SkipLayerNormalization":           {skipNorm(true), 5, "epsilon"},
 	"com.microsoft::SkipSimplifiedLayerNormalization": {skipNorm(false), 4, "epsilon"},
+
+	"com.microsoft::RotaryEmbedding": {fusedRotaryEmbedding, 4, "interleaved is_packed_batching num_heads rotary_embedding_dim scale"},
+	"com.microsoft::GroupQueryAttention": {groupQueryAttention, 17, "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width " +
+		"kv_num_heads local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved scale " +
+		"sliding_window_cache smooth_softmax softcap v_quant_type"},
 }

@@ -15,7 +15,11 @@ func (c *call) heads(i int, attribute string) *graph.Node {
 	if x.Rank() == 4 {
 		return x
 	}
-	count := sym.Const(c.count(attribute))
+	return c.splitHeads(x, sym.Const(c.count(attribute)))
+}
+
+// splitHeads turns [batch, sequence, head·feature] into [batch, head, sequence, feature].
+func (c *call) splitHeads(x *graph.Node, count sym.Expr) *graph.Node {
 	return c.Transpose(c.Reshape(x, graph.Shape{x.Shape[0], x.Shape[1], count, c.quotient(x.Shape[2], count)}), []int{0, 2, 1, 3})
 }
 
@@ -24,6 +28,10 @@ func (c *call) likeFirstInput(y *graph.Node) *graph.Node {
 	if c.in(0).Rank() == 4 {
 		return y
 	}
+	return c.joinHeads(y)
+}
+
+func (c *call) joinHeads(y *graph.Node) *graph.Node {
 	return c.Reshape(c.Transpose(y, []int{0, 2, 1, 3}), graph.Shape{y.Shape[0], y.Shape[2], y.Shape[1].Mul(y.Shape[3])})
 }
 
@@ -46,11 +54,7 @@ func attention(c *call) *graph.Node {
 	c.give(2, v)
 
 	scores := c.scaled(c.MatMul(q, c.swapLast(c.shareHeads(k, q.Shape[1]))), q.Shape[3])
-	capped := scores
-	if limit := c.float("softcap", 0); limit > 0 {
-		capped = c.times(c.Map(graph.Tanh, c.times(scores, 1/limit)), limit)
-	}
-	bias := c.attentionBias(scores, past)
+	capped, bias := c.capped(scores), c.attentionBias(scores, past)
 	biased := c.addOptional(capped, bias)
 	weights := softmax(c, biased, 3)
 	y := c.MatMul(c.Cast(weights, v.DType), c.shareHeads(v, q.Shape[1]))
@@ -69,11 +73,26 @@ func attention(c *call) *graph.Node {
 	return c.likeFirstInput(c.Cast(y, q.DType))
 }
 
+// scaled multiplies by the attribute "scale". To ONNX Runtime's own operators, 0 means the default.
 func (c *call) scaled(scores *graph.Node, features sym.Expr) *graph.Node {
-	if n, ok := features.Const(); ok || c.has("scale") {
-		return c.times(scores, c.float("scale", 1/math.Sqrt(float64(n))))
+	if scale := c.float("scale", 0); scale != 0 || (c.has("scale") && c.Operator == "Attention") {
+		return c.times(scores, scale)
+	} else if n, ok := features.Const(); ok {
+		return c.times(scores, 1/math.Sqrt(float64(n)))
 	}
 	return c.mul(scores, c.Cast(c.Map(graph.Rsqrt, c.Cast(c.Iota(nil, features), graph.Arithmetic(scores.DType))), scores.DType))
+}
+
+func (c *call) capped(scores *graph.Node) *graph.Node {
+	if limit := c.float("softcap", 0); limit > 0 {
+		return c.times(c.Map(graph.Tanh, c.times(scores, 1/limit)), limit)
+	}
+	return scores
+}
+
+// unless returns a bias for scores, which is 0 where a key is seen and hidden elsewhere.
+func (c *call) unless(seen, scores *graph.Node, hidden float64) *graph.Node {
+	return c.where(seen, c.like(scores, 0), c.like(scores, hidden))
 }
 
 // shareHeads repeats each key or value head for its group of query heads.
@@ -88,9 +107,7 @@ func (c *call) hasWindow() bool {
 
 // attentionBias returns what is added to the scores, or nil: -∞ wherever a key is hidden.
 func (c *call) attentionBias(scores *graph.Node, past sym.Expr) (bias *graph.Node) {
-	allow := func(condition *graph.Node) {
-		bias = c.addOptional(c.where(condition, c.like(scores, 0), c.like(scores, math.Inf(-1))), bias)
-	}
+	allow := func(seen *graph.Node) { bias = c.addOptional(c.unless(seen, scores, math.Inf(-1)), bias) }
 	if c.optional(attentionMask) != nil {
 		if mask := c.paddedMask(scores); mask.DType == tensor.Bool {
 			allow(mask)
@@ -132,38 +149,4 @@ func (c *call) paddedMask(scores *graph.Node) *graph.Node {
 	}
 	c.Expand(mask, scores.Shape) // only for its check that the sizes agree
 	return mask
-}
-
-func rotaryEmbedding(c *call) *graph.Node {
-	x := c.heads(0, "num_heads")
-	rotated := x.Shape[3]
-	if c.int("rotary_embedding_dim", 0) != 0 {
-		rotated = sym.Const(c.count("rotary_embedding_dim"))
-		c.Require(x.Shape[3].Sub(rotated), "rotary_embedding_dim %v must not exceed the head size %v", rotated, x.Shape[3])
-	}
-	two := sym.Const(2)
-	pairs, shape := c.quotient(rotated, two), graph.With(x.Shape, 3, rotated)
-
-	// Feature f is one side of a pair: y = x·cos + partner·sin, with sin negated on side 0.
-	f := graph.Coords(shape)[3]
-	pair, side, partner := f.Mod(pairs), f.Div(pairs), f.Add(pairs).Mod(rotated)
-	if c.flag("interleaved") {
-		pair, side = f.Div(two), f.Mod(two)
-		partner = f.Sub(side.Scale(2)).Offset(1)
-	}
-	feature := func(t *graph.Node, at sym.Expr) *graph.Node {
-		return c.Reindex(t, graph.With(t.Shape, 3, rotated), func(i []sym.Expr) []sym.Expr { return graph.With(i, 3, at) })
-	}
-	table := func(i int) *graph.Node {
-		var t *graph.Node
-		if c.optional(3) == nil {
-			t = c.ranked(i, 3, 3)
-		} else {
-			t = c.take(c.ranked(i, 2, 2), c.ranked(3, 2, 2), 0)
-		}
-		return c.Expand(feature(c.insert(c.Conform(t, graph.With(t.Shape, 2, pairs)), 1), pair), shape)
-	}
-	sign := c.Cast(c.Iota(graph.With(ones(4), 3, rotated), side.Scale(2).Offset(-1)), x.DType)
-	y := c.add(c.mul(feature(x, f), table(1)), c.mul(c.mul(feature(x, partner), sign), table(2)))
-	return c.likeFirstInput(c.Concat(3, y, c.Slice(x, 3, rotated, x.Shape[3].Sub(rotated), 1)))
 }
