@@ -52,6 +52,7 @@ func Build(ctx context.Context, o Options) error {
 	}
 	defer source.Release()
 	o.announce(open)
+	settings.Policy.MayLimit = mayLimit(source, open)
 	g, err := optimize(source, settings.Policy)
 	if err != nil {
 		return fmt.Errorf("%s: %w", o.Model, err)

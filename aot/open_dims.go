@@ -25,7 +25,8 @@ func (o Options) announce(open []onnx.OpenDim) {
 		}
 	}
 	if ranges != nil {
-		o.noticef("The package takes %s. Kernels are faster for the sizes that you really use; give those as MIN:TYPICAL:MAX or as one size, like this:\n  %s",
+		o.noticef("The package takes %s, while no tensor passes 2^31 elements.\n"+
+			"It is faster if it knows the sizes that you use, as MIN:TYPICAL:MAX or as one size:\n  %s",
 			strings.Join(ranges, ", "), strings.Join(flags, " "))
 	}
 }
@@ -39,6 +40,20 @@ func dimFlag(d onnx.OpenDim) string {
 		value = "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
 	}
 	return "--dim " + value
+}
+
+// mayLimit lets a guard bound a size that the inputs' shapes decide, if an open dimension has a part in it.
+func mayLimit(g *graph.Graph, open []onnx.OpenDim) func(sym.Expr) bool {
+	isUnknown := func(v sym.Expr) bool {
+		return !slices.ContainsFunc(g.Dims, func(d graph.Dim) bool { return d.Var == v })
+	}
+	return func(size sym.Expr) bool {
+		return !slices.ContainsFunc(size.Vars(), isUnknown) && slices.ContainsFunc(open, func(d onnx.OpenDim) bool { return mentions(size, d) })
+	}
+}
+
+func mentions(size sym.Expr, d onnx.OpenDim) bool {
+	return slices.ContainsFunc(size.Vars(), func(v sym.Expr) bool { return v.Name() == d.Name })
 }
 
 // withDims returns options that name the ranges which an import chose.
@@ -64,8 +79,7 @@ func declareState(g *graph.Graph, pairs map[string]string, open []onnx.OpenDim) 
 	}
 	var flags []string
 	for _, d := range open {
-		isIt := func(v sym.Expr) bool { return v.Name() == d.Name }
-		if slices.ContainsFunc(sizes, func(size sym.Expr) bool { return slices.ContainsFunc(size.Vars(), isIt) }) {
+		if slices.ContainsFunc(sizes, func(size sym.Expr) bool { return mentions(size, d) }) {
 			flags = append(flags, dimFlag(d))
 		}
 	}

@@ -30,6 +30,8 @@ type entry struct {
 	*plan.Entry
 	dims  []sym.Expr
 	exprs map[sym.Expr]uint32
+	// limits has the slacks of the guards that kernels have asked for.
+	limits []sym.Expr
 }
 
 func newManifest(g *graph.Graph, program *loop.Program, s Settings) *manifest {

@@ -29,6 +29,7 @@ type variant struct {
 // addVariant adds the plan for t, which joins an earlier one if they are the same.
 func (m *manifest) addVariant(t *draft) {
 	e := m.entries[t.entry]
+	e.addLimits(t.launches)
 	arch, arena := t.Arch, t.arena
 	v := &variant{e, &plan.Variant{WorkspaceBytes: e.expr(arena.Bytes)}, arch, t.program, arena, map[*loop.Buffer]uint32{}}
 	var launches []*plan.Launch

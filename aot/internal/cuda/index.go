@@ -13,7 +13,7 @@ import (
 // index prints x.
 func (p *printer) index(x sym.Expr) string {
 	return x.Format(func(part sym.Expr) string {
-		if lo, hi := part.Bounds(); !p.kernel.WideIndices && (lo < math.MinInt32 || hi > math.MaxInt32) {
+		if lo, hi := part.Bounds(); !p.kernel.WideIndices && p.kernel.Limits == nil && (lo < math.MinInt32 || hi > math.MaxInt32) {
 			p.err = fmt.Errorf("internal error: the index %v does not fit the 32 bits that it was given", part)
 		}
 		call := func(function string, a, b sym.Expr) string {

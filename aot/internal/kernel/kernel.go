@@ -15,6 +15,8 @@ type Kernel struct {
 	Parts []Part
 	// WideIndices gives indices 64 bits, and not 32.
 	WideIndices bool
+	// Limits has slacks that a run must not make negative, or an index would outgrow its 32 bits.
+	Limits []sym.Expr
 	// Float8 is set if it has values of that type.
 	Float8 bool
 	// Approximate picks the GPU's approximate float32 functions over libdevice's.

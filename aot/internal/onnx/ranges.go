@@ -15,10 +15,11 @@ const (
 	// largestOpenSize is as far as float32, through which models pass sizes, counts exactly.
 	largestOpenSize = 1 << 24
 	// largestOpenBatch leaves the room to a model's other dimensions, if it has any.
-	largestOpenBatch = 1 << 6
+	largestOpenBatch = 1 << 10
 	leastOpenLimit   = 1 << 4
-	// roomiestTensor bounds the elements of a tensor with every open dimension at its largest.
-	roomiestTensor = 1 << 31
+	// roomiestTensor bounds the elements of a tensor with every open dimension at its largest. No run
+	// gets there, but beyond it the rows of a matrix may be too many for a tensor map.
+	roomiestTensor = 1 << 38
 )
 
 // An OpenDim is a dimension whose range the importer chose.

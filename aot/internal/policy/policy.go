@@ -64,6 +64,9 @@ type Policy struct {
 	Tuner     Chooser
 	// Focus gives dimensions other typical sizes, for which templates choose their tiles.
 	Focus sym.Substitution
+	// MayLimit, if set, reports whether runs in which a size passes 2^31 may be refused, so that
+	// indices keep 32 bits. That is for ranges which the user did not choose.
+	MayLimit func(size sym.Expr) bool
 }
 
 // Narrowed returns the type in which ordinary tensors of type t are stored.

@@ -4,7 +4,6 @@ package schedule
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/kernel"
 	"github.com/aotpack/aotpack/aot/internal/loop"
@@ -57,12 +56,12 @@ func Kernel(program *loop.Program, nests loop.Kernel, t target.Target, p policy.
 	for _, n := range nests {
 		s.Subject = loop.Describe(program.Sources, n.Origins)
 		part := s.nest(n)
-		if err := checkSizes(part.Body); err != nil {
+		if err := s.checkSizes(part.Body); err != nil {
 			return Result{}, fmt.Errorf("%s: %w", s.Subject, err)
 		}
 		k.Parts = append(k.Parts, part)
 	}
-	k.WideIndices = slices.ContainsFunc(k.Indices(), isWide)
+	k.WideIndices = !s.keepNarrow(k.Indices())
 	return Result{k, s.holdsRows, s.Tuned}, nil
 }
 
