@@ -16,31 +16,36 @@ type arguments struct {
 	entry           *plan.Entry
 	inputs, outputs []DeviceTensor
 	states          []DeviceTensor // nil for a state that has no shapes yet
+
+	// How far a run that measures sizes has come, and those sizes.
+	stage    int
+	measured []int64
 }
 
 // arrange checks the names alone. The rest is checked by bind, which a cached graph makes needless.
 func arrange(entry *plan.Entry, inputs, outputs map[string]DeviceTensor) (args arguments, err error) {
 	args.entry = entry
 	var missing *plan.Port
-	if args.inputs, missing = inOrder(entry.Inputs, inputs); missing != nil || len(inputs) > len(entry.Inputs) {
+	if args.inputs, missing = inOrder(entry.Inputs, inputs, nil); missing != nil || len(inputs) > len(entry.Inputs) {
 		if err := entry.CheckInputNames(slices.Collect(maps.Keys(inputs))); err != nil {
 			return args, err
 		}
 	}
-	if args.outputs, missing = inOrder(entry.Outputs, outputs); missing != nil {
+	if args.outputs, missing = inOrder(entry.Outputs, outputs, entry.Needs()); missing != nil {
 		return args, fmt.Errorf("missing output %q", missing.Name)
 	}
-	if len(outputs) > len(entry.Outputs) {
+	if len(outputs) > len(entry.Outputs) || len(entry.Measured) > 0 {
 		return args, checkOutputNames(entry, outputs)
 	}
 	return args, nil
 }
 
-func inOrder(ports []*plan.Port, named map[string]DeviceTensor) (ordered []DeviceTensor, missing *plan.Port) {
+// inOrder does not ask for a port whose shape depends on data.
+func inOrder(ports []*plan.Port, named map[string]DeviceTensor, needs plan.Needs) (ordered []DeviceTensor, missing *plan.Port) {
 	ordered = make([]DeviceTensor, len(ports))
 	for i, port := range ports {
 		var given bool
-		if ordered[i], given = named[port.Name]; !given {
+		if ordered[i], given = named[port.Name]; !given && needs.Of(port.Shape...) == 0 {
 			return nil, port
 		}
 	}
@@ -90,11 +95,14 @@ func (a arguments) appendKey(key []byte) []byte {
 			}
 		}
 	}
+	for _, size := range a.measured {
+		key = binary.AppendVarint(key, size)
+	}
 	return key
 }
 
-// bind checks the tensors and returns the value of each of the entry's expressions.
-func (a arguments) bind(smCount int) ([]int64, error) {
+// dims checks the inputs, and returns the sizes of the dimensions that are known.
+func (a arguments) dims() ([]int64, error) {
 	entry := a.entry
 	shapes := make([][]int64, len(a.inputs))
 	for i, t := range a.inputs {
@@ -104,12 +112,22 @@ func (a arguments) bind(smCount int) ([]int64, error) {
 		shapes[i] = t.Shape
 	}
 	dims, err := entry.BindShapes(shapes)
+	return append(dims, a.measured...), err
+}
+
+// bind checks the tensors and returns the value of each of the entry's expressions.
+func (a arguments) bind(smCount int) ([]int64, error) {
+	entry := a.entry
+	dims, err := a.dims()
 	if err != nil {
 		return nil, err
 	}
-	values := entry.Evaluate(dims, smCount)
+	values, needs := entry.Evaluate(dims, smCount), entry.Needs()
 	for i, t := range a.outputs {
 		port := entry.Outputs[i]
+		if needs.Of(port.Shape...) > 0 {
+			continue // The runner has placed it.
+		}
 		if shape := plan.Select(values, port.Shape); t.DType != port.Type() || !slices.Equal(t.Shape, shape) {
 			return nil, fmt.Errorf("output %q must be %v%v, not %v%v", port.Name, port.Type(), shape, t.DType, t.Shape)
 		}
@@ -120,13 +138,13 @@ func (a arguments) bind(smCount int) ([]int64, error) {
 				port.Name, t.Shape, plan.Select(values, port.Shape))
 		}
 	}
-	return values, a.checkAddresses(values)
+	return values, a.checkAddresses()
 }
 
-func (a arguments) checkAddresses(values []int64) error {
+func (a arguments) checkAddresses() error {
 	entry := a.entry
 	ports, tensors := slices.Concat(entry.Inputs, entry.Outputs), slices.Concat(a.inputs, a.outputs)
-	end := func(i int) uint64 { return tensors[i].Address + uint64(ports[i].Bytes(values)) }
+	end := func(i int) uint64 { return tensors[i].Address + uint64(tensors[i].bytes()) }
 	name := func(i int) string {
 		if i < len(entry.Inputs) {
 			return fmt.Sprintf("input %q", ports[i].Name)

@@ -133,5 +133,15 @@ func (c Call) enqueueNamed(ctx context.Context, t driver.Thread, stream driver.S
 	if args.states, err = c.state.tensorsFor(t, args); err != nil {
 		return err
 	}
-	return c.session.runner.enqueue(ctx, t, stream, args)
+	needs := entry.Needs()
+	if needs != nil && outputs == nil {
+		return nilArgument("the map of outputs")
+	}
+	err = c.session.runner.enqueue(ctx, t, stream, args)
+	for i, port := range entry.Outputs {
+		if needs.Of(port.Shape...) > 0 {
+			outputs[port.Name] = args.outputs[i]
+		}
+	}
+	return err
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/runtime/internal/driver"
 )
 
@@ -17,10 +16,11 @@ const (
 
 // A capturedRun has a graph for each segment of its schedule.
 type capturedRun struct {
-	key     string
-	variant *plan.Variant
-	flow    []phase
-	graphs  []graph
+	key    string
+	stage  stage
+	flow   []phase
+	sizes  []uint64
+	graphs []graph
 }
 
 type graph struct {
@@ -38,8 +38,8 @@ func (c *capturedRun) destroy(t driver.Thread) (err error) {
 }
 
 // giveUp hands over the graph of a segment if it can be updated to those kernels, and is otherwise 0.
-func (c *capturedRun) giveUp(v *plan.Variant, segment int, kernels []uint32) (spare driver.Graph) {
-	if c.variant == v && segment < len(c.graphs) && slices.Equal(c.graphs[segment].kernels, kernels) {
+func (c *capturedRun) giveUp(s stage, segment int, kernels []uint32) (spare driver.Graph) {
+	if c.stage == s && segment < len(c.graphs) && slices.Equal(c.graphs[segment].kernels, kernels) {
 		spare, c.graphs[segment].handle = c.graphs[segment].handle, 0
 	}
 	return spare
@@ -62,14 +62,14 @@ func (c *graphCache) find(key []byte) *capturedRun {
 	return nil
 }
 
-// evict makes room for a run of v. If there is room already, the victim has no graphs.
-func (c *graphCache) evict(v *plan.Variant) (victim *capturedRun) {
+// evict makes room for a run of s. If there is room already, the victim has no graphs.
+func (c *graphCache) evict(s stage) (victim *capturedRun) {
 	if len(c.runs) < c.capacity {
 		return new(capturedRun)
 	}
 	chosen := c.capacity - 1
 	for i := chosen; i >= c.capacity/2; i-- {
-		if c.runs[i].variant == v {
+		if c.runs[i].stage == s {
 			chosen = i
 			break
 		}
@@ -81,14 +81,14 @@ func (c *graphCache) evict(v *plan.Variant) (victim *capturedRun) {
 
 // add captures a schedule on a stream.
 func (c *graphCache) add(t driver.Thread, stream driver.Stream, key []byte, s *schedule) (run *capturedRun, err error) {
-	victim := c.evict(s.variant)
-	run = &capturedRun{key: string(key), variant: s.variant, flow: s.flow}
+	victim := c.evict(s.stage)
+	run = &capturedRun{key: string(key), stage: s.stage, flow: s.flow, sizes: s.sizes}
 	for i := 0; i < len(s.segments) && err == nil; i++ {
 		var g graph
 		for _, l := range s.segments[i].launches {
 			g.kernels = append(g.kernels, l.planned.Kernel)
 		}
-		g.handle, err = t.Capture(stream, s.segments[i].steps, victim.giveUp(s.variant, i, g.kernels))
+		g.handle, err = t.Capture(stream, s.segments[i].steps, victim.giveUp(s.stage, i, g.kernels))
 		run.graphs = append(run.graphs, g)
 	}
 	if err = cmp.Or(err, victim.destroy(t)); err != nil {

@@ -59,7 +59,7 @@ func (h *hostTransfers) freePinned(t driver.Thread) error {
 
 // staging returns pinned memory to stand for data, or nil if data is to be copied directly.
 func (h *hostTransfers) staging(data []byte) (pinned []byte) {
-	if len(data) <= maxStagedBytes {
+	if len(data) <= min(maxStagedBytes, len(h.unused)) {
 		pinned, h.unused = h.unused[:len(data)], h.unused[len(data):]
 	}
 	return pinned
@@ -72,7 +72,7 @@ func (s *Session) stage(t driver.Thread, entry *plan.Entry, inputs map[string]*t
 	if err != nil {
 		return args, invalidInput(err)
 	}
-	values := entry.Evaluate(dims, s.model.target.Multiprocessors)
+	values := entry.Needs().Blank(entry.Evaluate(dims, s.model.target.Multiprocessors), 0)
 	if args.inputs, err = place(t, entry.Inputs, s.host.inputs, values); err != nil {
 		return args, err
 	}
@@ -96,15 +96,12 @@ func (s *Session) stage(t driver.Thread, entry *plan.Entry, inputs map[string]*t
 }
 
 // place gives each port its region, grown to fit.
-func place(t driver.Thread, ports []*plan.Port, regions []*region, values []int64) ([]DeviceTensor, error) {
-	tensors := make([]DeviceTensor, len(ports))
-	for i, port := range ports {
-		if err := regions[i].reserve(t, port.Bytes(values)); err != nil {
-			return nil, err
-		}
-		tensors[i] = DeviceTensor{port.Type(), plan.Select(values, port.Shape), regions[i].address}
+func place(t driver.Thread, ports []*plan.Port, regions []*region, values []int64) (tensors []DeviceTensor, err error) {
+	tensors = make([]DeviceTensor, len(ports))
+	for i := 0; i < len(ports) && err == nil; i++ {
+		tensors[i], err = regions[i].place(t, ports[i], values)
 	}
-	return tensors, nil
+	return tensors, err
 }
 
 // collect waits for a run that stage prepared, and returns copies of its outputs.

@@ -92,7 +92,7 @@ func (in *interpreter) chain(followsLaunch bool, planned ...*plan.Launch) (launc
 			in.err = fmt.Errorf("kernel %s: %w", filled.Name, err)
 		}
 		filled.Programmatic = l.Programmatic && (followsLaunch || len(launches) > 0) && in.runner.model.target.overlapsLaunches()
-		launches = append(launches, &launch{filled, l})
+		launches = append(launches, &launch{filled, l, in.values})
 	}
 	return launches
 }

@@ -16,6 +16,8 @@ type Port struct {
 	// Shape has a number, a dimension's name or an expression such as "past + seq" for each axis.
 	// It is for people; OutputShapes computes sizes.
 	Shape []string
+	// DependsOnData marks an output whose shape only a run can tell.
+	DependsOnData bool
 }
 
 // A Dim is a size that may change from run to run, between Min and Max inclusive.
@@ -65,7 +67,8 @@ func (p *Package) Outputs() []Port { return p.first().Outputs() }
 // Dims returns the dimensions that the inputs' shapes decide.
 func (p *Package) Dims() []Dim { return p.first().Dims() }
 
-// OutputShapes returns the shape of each output, given the shape of each input.
+// OutputShapes returns the shape of each output, given the shape of each input. A size that depends
+// on data is -1.
 func (p *Package) OutputShapes(inputs map[string][]int64) (map[string][]int64, error) {
 	return p.first().OutputShapes(inputs)
 }
@@ -90,9 +93,9 @@ func (e Entry) Outputs() []Port { return e.describe(e.plan.Outputs) }
 func (e Entry) States() []Port { return e.describe(e.plan.States) }
 
 func (e Entry) describe(ports []*plan.Port) []Port {
-	described := make([]Port, len(ports))
+	described, needs := make([]Port, len(ports)), e.plan.Needs()
 	for i, port := range ports {
-		described[i] = Port{Name: port.Name, DType: port.Type()}
+		described[i] = Port{Name: port.Name, DType: port.Type(), DependsOnData: needs.Of(port.Shape...) > 0}
 		for _, size := range port.Shape {
 			described[i].Shape = append(described[i].Shape, e.plan.Format(size))
 		}
@@ -122,7 +125,7 @@ func (e Entry) OutputShapes(inputs map[string][]int64) (map[string][]int64, erro
 	if err != nil {
 		return nil, invalidInput(err)
 	}
-	values := e.plan.Evaluate(dims, 1)
+	values := e.plan.Needs().Blank(e.plan.Evaluate(dims, 1), -1)
 	outputs := make(map[string][]int64, len(e.plan.Outputs))
 	for _, port := range e.plan.Outputs {
 		outputs[port.Name] = plan.Select(values, port.Shape)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/runtime/internal/driver"
 )
 
@@ -82,6 +83,25 @@ func (r *region) reserve(t driver.Thread, size int64) error {
 	*r = region{address, size}
 	return nil
 }
+
+// grow is reserve for contents that must be kept. It waits for the stream.
+func (r *region) grow(t driver.Thread, size int64, stream driver.Stream) error {
+	var larger region
+	if err := larger.reserve(t, max(size, r.size+r.size/4)); err != nil {
+		return err
+	}
+	old := *r
+	*r = larger
+	return cmp.Or(t.Copy(r.address, old.address, old.size, stream), t.Synchronize(stream), old.free(t))
+}
+
+// place returns the port as a tensor in the region, which is grown to fit.
+func (r *region) place(t driver.Thread, port *plan.Port, values []int64) (DeviceTensor, error) {
+	err := r.reserve(t, port.Bytes(values))
+	return DeviceTensor{port.Type(), plan.Select(values, port.Shape), r.address}, err
+}
+
+func (r *region) holds(address uint64) bool { return address-r.address < uint64(r.size) }
 
 func (r *region) free(t driver.Thread) error {
 	address := r.address

@@ -6,20 +6,22 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/runtime/internal/driver"
 )
 
 // A runner turns runs into graphs and replays them. It holds all that the graphs point to, but for
 // the weights and a run's arguments. A session has one, and a batch two.
 type runner struct {
-	model  *Model
-	stream driver.Stream             // on which it captures
-	drain  func(driver.Thread) error // waits for its runs
-	arena  *region
-	graphs graphCache
+	model   *Model
+	stream  driver.Stream             // on which it captures
+	drain   func(driver.Thread) error // waits for its runs
+	arena   *region
+	graphs  graphCache
+	results []*region // by position, for the outputs whose shapes depend on data
 
-	status, predicate []byte // pinned; kernels write the status in place
-	statusAddress     uint64
+	status, predicate, sizes []byte // pinned; kernels write the status in place
+	statusAddress            uint64
 }
 
 // newRunner returns a runner that is freed with held, which must drain it first.
@@ -27,23 +29,44 @@ func (m *Model) newRunner(t driver.Thread, held *resources, stream driver.Stream
 	r := &runner{model: m, stream: stream, drain: drain, arena: held.region(), graphs: graphCache{capacity: capacity}}
 	held.onRelease(r.graphs.clear)
 	const statusBytes = 4
-	pinned, err := held.pinned(t, statusBytes+1)
+	var sizeBytes int
+	for _, entry := range m.manifest.Entries {
+		sizeBytes = max(sizeBytes, len(entry.Measured)*plan.MeasureBytes)
+		for len(entry.Measured) > 0 && len(r.results) < len(entry.Outputs) {
+			r.results = append(r.results, held.region())
+		}
+	}
+	pinned, err := held.pinned(t, statusBytes+1+sizeBytes)
 	if err != nil {
 		return nil, err
 	}
 	clear(pinned)
-	r.status, r.predicate = pinned[:statusBytes], pinned[statusBytes:]
+	r.status, r.predicate, r.sizes = pinned[:statusBytes], pinned[statusBytes:][:1], pinned[statusBytes+1:]
 	r.statusAddress, err = t.PinnedAddress(r.status)
 	return r, err
 }
 
-// enqueue puts a run on a stream. It waits only to test a predicate or to grow the arena.
+// enqueue puts a run on a stream. It waits only to test a predicate, to measure or to grow the arena.
 func (r *runner) enqueue(ctx context.Context, t driver.Thread, stream driver.Stream, args arguments) error {
-	run, err := r.runFor(t, args)
-	if err != nil {
-		return err
-	}
-	return r.replay(ctx, t, stream, run)
+	return r.inStages(ctx, t, stream, args, func(args arguments) ([]uint64, error) {
+		run, err := r.runFor(t, args)
+		if err != nil {
+			return nil, err
+		}
+		return run.sizes, r.replay(ctx, t, stream, run)
+	})
+}
+
+// stepwise takes a run through its segments without graphs, for queue to make their launches. It
+// gets the schedule of each stage from scheduleOf.
+func (r *runner) stepwise(ctx context.Context, t driver.Thread, args arguments, scheduleOf func(driver.Thread, arguments) (*schedule, error), queue func(*schedule, *segment) error) error {
+	return r.inStages(ctx, t, r.stream, args, func(args arguments) ([]uint64, error) {
+		s, err := scheduleOf(t, args)
+		if err != nil {
+			return nil, err
+		}
+		return s.sizes, r.follow(ctx, t, r.stream, s.flow, func(segment int) error { return queue(s, s.segments[segment]) })
+	})
 }
 
 // replay leaves nothing queued if it fails.

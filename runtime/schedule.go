@@ -8,14 +8,22 @@ import (
 	"github.com/aotpack/aotpack/runtime/internal/driver"
 )
 
-// A schedule is a variant of the plan with every size and address filled in, and its loops without
+// A schedule is a stage of a variant of the plan with every size and address filled in, and its loops without
 // a predicate unrolled.
 type schedule struct {
-	variant  *plan.Variant
+	stage
+	measured []int64
+	sizes    []uint64 // the addresses that it ends by measuring
 	values   []int64  // by expression
 	buffers  []uint64 // addresses
 	segments []*segment
 	flow     []phase
+}
+
+// A stage names the steps of a variant between two measures.
+type stage struct {
+	variant *plan.Variant
+	index   int
 }
 
 // A segment is what a run launches between two tests of predicates. It is never empty.
@@ -27,6 +35,7 @@ type segment struct {
 type launch struct {
 	driver.Launch
 	planned *plan.Launch
+	values  []int64
 }
 
 // alone queues the launch outside any graph, so that it overlaps no other.
@@ -43,7 +52,7 @@ func (m *Model) choose(args arguments) (*plan.Variant, []int64, error) {
 		return nil, nil, invalidInput(err)
 	}
 	variant := args.entry.VariantFor(m.Architecture(), values)
-	if err := m.manifest.CheckRun(args.entry, variant, values); err != nil {
+	if err := m.manifest.CheckRun(args.entry, variant, args.stage, values); err != nil {
 		return nil, nil, invalidInput(fmt.Errorf("the package cannot run at these shapes: %w", err))
 	}
 	return variant, values, nil
@@ -55,11 +64,15 @@ func (r *runner) schedule(t driver.Thread, args arguments) (*schedule, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := r.reserveArena(t, values[variant.WorkspaceBytes]); err != nil {
+	planned := variant.Stages()[args.stage]
+	if err := r.reserveArena(t, values[planned.WorkspaceBytes], args.stage > 0); err != nil {
 		return nil, err
 	}
-	in := interpreter{runner: r, thread: t, schedule: &schedule{variant: variant, values: values, buffers: r.addresses(variant, args, values)}}
-	in.flow = in.steps(nil, variant.Steps)
+	in := interpreter{runner: r, thread: t, schedule: &schedule{stage: stage{variant, args.stage}, measured: args.measured, values: values, buffers: r.addresses(variant, args, values)}}
+	in.flow = in.steps(nil, planned.Steps)
+	for _, buffer := range planned.Measure.GetBuffers() {
+		in.sizes = append(in.sizes, in.buffers[buffer])
+	}
 	return in.schedule, in.err
 }
 
@@ -68,13 +81,16 @@ func (r *runner) schedule(t driver.Thread, args arguments) (*schedule, error) {
 // launches from CUDA 12.3.
 func (t *target) overlapsLaunches() bool { return t.arch.Major >= 9 && t.driver.Version >= 12030 }
 
-func (r *runner) reserveArena(t driver.Thread, size int64) error {
+func (r *runner) reserveArena(t driver.Thread, size int64, inUse bool) error {
 	if size <= r.arena.size {
 		return nil
 	}
 	// Every cached graph points into the old arena.
 	if err := cmp.Or(r.drain(t), r.graphs.clear(t)); err != nil {
 		return err
+	}
+	if inUse {
+		return r.arena.grow(t, size, r.stream)
 	}
 	return r.arena.reserve(t, size)
 }

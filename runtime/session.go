@@ -58,6 +58,9 @@ func (s *Session) Run(ctx context.Context, inputs map[string]*tensor.Tensor) (ma
 // RunDevice runs the model on tensors that are already on the device, and waits for it. Each output
 // must have the shape that Package.OutputShapes gives, and may not overlap another tensor unless the
 // package allows that. Work on other streams that writes the inputs must have finished.
+//
+// An output whose shape [Port.DependsOnData] need not be in outputs: the run stores it there. It lies in
+// the session's memory, until the session's next run.
 func (s *Session) RunDevice(ctx context.Context, inputs, outputs map[string]DeviceTensor) error {
 	return s.Call("", nil).RunDevice(ctx, inputs, outputs)
 }
@@ -65,8 +68,9 @@ func (s *Session) RunDevice(ctx context.Context, inputs, outputs map[string]Devi
 // Enqueue is like RunDevice, but queues the run on the caller's stream and does not wait.
 // Call Wait to learn whether a kernel found a fault.
 //
-// It does block if the workspace has to grow, to compare an input that was fixed at build time, or
-// to test the predicate of a loop or a branch. The stream must not be capturing a graph.
+// It does block if the workspace has to grow, to compare an input that was fixed at build time, to
+// test the predicate of a loop or a branch, or to learn a size that depends on data.
+// The stream must not be capturing a graph.
 func (s *Session) Enqueue(stream Stream, inputs, outputs map[string]DeviceTensor) error {
 	return s.Call("", nil).Enqueue(stream, inputs, outputs)
 }

@@ -10,13 +10,14 @@ import (
 
 // A stopwatch times one captured run with the device's events.
 type stopwatch struct {
-	thread driver.Thread
-	stream driver.Stream
-	runner *runner
-	held   resources
-	args   arguments
-	run    *capturedRun
-	oneRun time.Duration // an estimate, from the warm-up
+	thread    driver.Thread
+	stream    driver.Stream
+	runner    *runner
+	held      resources
+	args      arguments
+	run       *capturedRun // nil if the entry measures sizes
+	scheduled *schedule
+	oneRun    time.Duration // an estimate, from the warm-up
 
 	// Runs work on a copy of the caller's state.
 	original []DeviceTensor
@@ -33,8 +34,25 @@ func (w *stopwatch) prepare(args arguments) (err error) {
 	}
 	w.original, w.args = args.states, args
 	w.args.states = w.state.tensors
-	w.run, err = w.runner.runFor(w.thread, w.args)
+	if len(args.entry.Measured) == 0 {
+		w.run, err = w.runner.runFor(w.thread, w.args)
+	}
 	return err
+}
+
+func (w *stopwatch) queueRun(ctx context.Context) error {
+	if w.run == nil {
+		return w.runner.enqueue(ctx, w.thread, w.stream, w.args)
+	}
+	return w.runner.replay(ctx, w.thread, w.stream, w.run)
+}
+
+// schedule is the runner's, but makes that of a run without measures only once.
+func (w *stopwatch) schedule(t driver.Thread, args arguments) (s *schedule, err error) {
+	if w.run == nil || w.scheduled == nil {
+		w.scheduled, err = w.runner.schedule(t, args)
+	}
+	return w.scheduled, err
 }
 
 func (w *stopwatch) restore() error { return w.state.copyFrom(w.thread, w.original, w.stream) }
@@ -71,7 +89,7 @@ func (w *stopwatch) timeRuns(ctx context.Context, runs int) (time.Duration, erro
 	w.marks = 0
 	err := cmp.Or(w.restore(), w.mark())
 	for i := 0; i < runs && err == nil; i++ {
-		err = w.runner.replay(ctx, w.thread, w.stream, w.run)
+		err = w.queueRun(ctx)
 	}
 	if err := cmp.Or(err, w.mark(), w.thread.Synchronize(w.stream)); err != nil {
 		return 0, err
@@ -81,9 +99,9 @@ func (w *stopwatch) timeRuns(ctx context.Context, runs int) (time.Duration, erro
 }
 
 // timeLaunches returns the launches that a run makes, and the time of each in each round.
-func (w *stopwatch) timeLaunches(ctx context.Context, s *schedule, duration time.Duration) (launches []*launch, times [][]time.Duration, err error) {
+func (w *stopwatch) timeLaunches(ctx context.Context, duration time.Duration) (launches []*launch, times [][]time.Duration, err error) {
 	err = repeatFor(ctx, duration, func() error {
-		made, starts, err := w.queueRound(ctx, s)
+		made, starts, err := w.queueRound(ctx)
 		if err = cmp.Or(err, w.thread.Synchronize(w.stream)); err != nil {
 			return err
 		}
@@ -91,7 +109,7 @@ func (w *stopwatch) timeLaunches(ctx context.Context, s *schedule, duration time
 			if i == len(launches) {
 				launches, times = append(launches, l), append(times, nil)
 			}
-			if launches[i] != l {
+			if launches[i].planned != l.planned {
 				break // A predicate went another way than in the first round.
 			}
 			elapsed, failure := w.thread.Elapsed(w.events[starts[i]], w.events[starts[i]+1])
@@ -103,24 +121,30 @@ func (w *stopwatch) timeLaunches(ctx context.Context, s *schedule, duration time
 }
 
 // queueRound makes a run's launches between marks, and returns each with the mark before it.
-func (w *stopwatch) queueRound(ctx context.Context, s *schedule) (made []*launch, starts []int, err error) {
+func (w *stopwatch) queueRound(ctx context.Context) (made []*launch, starts []int, err error) {
 	// A small kernel ends sooner than the host can queue the next. Whole runs go ahead of each round,
 	// so that the device is still busy while the round is queued, and never waits for the host.
 	const timeToQueue = 20 * time.Microsecond // a launch and an event, generously
 	lead := timeToQueue
-	for _, segment := range s.segments {
-		lead += time.Duration(len(segment.launches)) * timeToQueue
+	if w.run != nil { // A measure would end the lead.
+		s, err := w.schedule(w.thread, w.args)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, segment := range s.segments {
+			lead += time.Duration(len(segment.launches)) * timeToQueue
+		}
 	}
 	for i := 0; i < w.runsIn(lead) && err == nil; i++ {
-		err = cmp.Or(w.restore(), w.runner.replay(ctx, w.thread, w.stream, w.run))
+		err = cmp.Or(w.restore(), w.queueRun(ctx))
 	}
 	if err = cmp.Or(err, w.restore()); err != nil {
 		return nil, nil, err
 	}
 	w.marks = 0
-	err = w.runner.follow(ctx, w.thread, w.stream, s.flow, func(segment int) error {
+	err = w.runner.stepwise(ctx, w.thread, w.args, w.schedule, func(_ *schedule, segment *segment) error {
 		err := w.mark()
-		for _, l := range s.segments[segment].launches {
+		for _, l := range segment.launches {
 			made, starts = append(made, l), append(starts, w.marks-1)
 			err = cmp.Or(err, l.alone(w.thread, w.stream), w.mark())
 		}

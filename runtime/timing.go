@@ -69,15 +69,11 @@ func (s *Session) Profile(ctx context.Context, inputs map[string]*tensor.Tensor,
 func (c Call) Profile(ctx context.Context, inputs map[string]*tensor.Tensor, duration time.Duration) ([]LaunchTiming, error) {
 	var timings []LaunchTiming
 	err := c.measure(ctx, inputs, duration/5, func(w *stopwatch) error {
-		schedule, err := w.runner.schedule(w.thread, w.args)
-		if err != nil {
-			return err
-		}
-		launches, times, err := w.timeLaunches(ctx, schedule, duration)
+		launches, times, err := w.timeLaunches(ctx, duration)
 		for i, l := range launches {
 			timings = append(timings, LaunchTiming{
 				Kernel: l.Name, Nodes: w.runner.model.manifest.NodeNames(l.planned),
-				Flops: schedule.values[l.planned.Flops], Bytes: schedule.values[l.planned.BytesMoved], Median: median(times[i]),
+				Flops: l.values[l.planned.Flops], Bytes: l.values[l.planned.BytesMoved], Median: median(times[i]),
 			})
 		}
 		return err

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/runtime/internal/driver"
 )
@@ -18,6 +20,8 @@ type Step struct {
 	// Read copies a buffer from the device, until the step's visit returns. Buffers are numbered as
 	// in the manifest's variant, which `aotpack inspect --plan` prints.
 	Read func(buffer int) ([]byte, error)
+	// Measured has the sizes that depend on data, as far as the run has learnt them.
+	Measured []int64
 }
 
 // Trace runs the model one launch at a time, for debugging. After each it calls visit, which must
@@ -37,23 +41,21 @@ func (c Call) Trace(ctx context.Context, inputs map[string]*tensor.Tensor, visit
 	defer func() { ended = true }()
 	s := c.session
 	err := c.onHostTensors(ctx, inputs, func(t driver.Thread, args arguments) error {
-		schedule, err := s.runner.schedule(t, args)
-		if err != nil {
-			return err
-		}
+		var latest *schedule
 		read := func(buffer int) ([]byte, error) {
 			if ended {
 				return nil, invalidInput(errors.New("a step cannot be read once its trace has ended"))
 			}
-			return s.readBuffer(t, schedule, buffer)
+			return s.readBuffer(t, latest, buffer)
 		}
-		err = s.runner.follow(ctx, t, s.stream, schedule.flow, func(segment int) error {
-			for _, l := range schedule.segments[segment].launches {
+		err := s.runner.stepwise(ctx, t, args, s.runner.schedule, func(schedule *schedule, segment *segment) error {
+			latest = schedule
+			for _, l := range segment.launches {
 				if err := ctx.Err(); err != nil {
 					return err
 				}
 				err := cmp.Or(l.alone(t, s.stream), t.Synchronize(s.stream), s.runner.takeFault())
-				if failed = err != nil; !visit(Step{l.Name, err, read}) || failed {
+				if failed = err != nil; !visit(Step{l.Name, err, read, slices.Clone(schedule.measured)}) || failed {
 					return errTraceEnded
 				}
 			}
@@ -73,6 +75,10 @@ func (c Call) Trace(ctx context.Context, inputs map[string]*tensor.Tensor, visit
 func (s *Session) readBuffer(t driver.Thread, schedule *schedule, buffer int) ([]byte, error) {
 	if buffer < 0 || buffer >= len(schedule.buffers) {
 		return nil, invalidInput(fmt.Errorf("there is no buffer %d", buffer))
+	}
+	touches := func(stage plan.Stage) bool { return slices.Contains(stage.Buffers(), uint32(buffer)) }
+	if stages := schedule.variant.Stages(); len(stages) > 1 && !slices.ContainsFunc(stages[:schedule.index+1], touches) {
+		return nil, invalidInput(fmt.Errorf("buffer %d has no memory yet", buffer))
 	}
 	data := make([]byte, schedule.values[schedule.variant.Buffers[buffer].Bytes])
 	return data, cmp.Or(t.Download(data, schedule.buffers[buffer], s.stream), t.Synchronize(s.stream))

@@ -22,9 +22,7 @@ func (p entryPrinter) print() {
 	// These print as they are evaluated, in order.
 	fields := []field{
 		{"name", literal(e.Name)},
-		{"dims", p.out.table("aotpack_dim", "kDims", each(e.Dims, func(d *plan.Dim) string {
-			return braces(literal(d.Name), "/*min=*/"+decimal(d.Min), "/*typical=*/"+decimal(d.Typical), "/*max=*/"+decimal(d.Max))
-		}))},
+		{"dims", p.dims("kDims", e.Dims)},
 		{"dim_sources", p.out.table("DimSource", "kDimSources", each(e.Dims, func(d *plan.Dim) string {
 			return braces("/*input=*/"+decimal(d.Input), "/*axis=*/"+decimal(d.Axis), "/*scale=*/"+decimal(d.Scale), "/*offset=*/"+decimal(d.Offset))
 		}))},
@@ -36,14 +34,26 @@ func (p entryPrinter) print() {
 		{"broken_guard", "broken_guard"},
 		{"choose_variant", "choose_variant"},
 	}
-	p.portShapes()
-	p.guards()
+	needs := e.Needs()
+	p.shapes("port_shapes", portsOf(e), needs)
+	atStart := slices.DeleteFunc(slices.Clone(e.Guards), func(g *plan.Guard) bool { return needs.Of(g.Slack) > 0 })
+	p.guards("broken_guard(", atStart, func(*plan.Guard) string { return "" })
+	if len(e.Measured) > 0 {
+		p.measuring()
+		fields = append(fields, field{"measuring", "&kMeasuring"})
+	}
 	for _, v := range e.Variants {
 		variantPrinter{p, v}.print()
 	}
 	p.variantChoice()
 	p.out.blank()
 	p.out.aggregate("constexpr Entry kEntry", fields)
+}
+
+func (p entryPrinter) dims(name string, dims []*plan.Dim) string {
+	return p.out.table("aotpack_dim", name, each(dims, func(d *plan.Dim) string {
+		return braces(literal(d.Name), "/*min=*/"+decimal(d.Min), "/*typical=*/"+decimal(d.Typical), "/*max=*/"+decimal(d.Max))
+	}))
 }
 
 func portsOf(e *plan.Entry) []*plan.Port { return slices.Concat(e.Inputs, e.Outputs, e.States) }
@@ -80,42 +90,43 @@ func (p entryPrinter) aliases() (rows []string) {
 	return rows
 }
 
-func (p entryPrinter) portShapes() {
-	ports := portsOf(p.entry)
+// shapes defines a function that writes the ports' shapes, with -1 for a size that still needs a measure.
+func (p entryPrinter) shapes(name string, ports []*plan.Port, needs plan.Needs) {
 	var sizes []uint32
 	for _, port := range ports {
 		sizes = append(sizes, port.Shape...)
 	}
 	f := newFunction(p.entry, sizes)
-	for _, port := range ports {
-		f.list("shapes.add({", f.exprs(port.Shape, "size"), fmt.Sprintf("});  // %q", port.Name), "            ")
+	size := func(expr uint32) string {
+		if needs.Of(expr) > 0 {
+			return "-1"
+		}
+		return f.expr(expr, "size")
 	}
-	f.writeTo(p.out, "void port_shapes(ShapeWriter& shapes, ")
+	for _, port := range ports {
+		f.list("shapes.add({", each(port.Shape, size), fmt.Sprintf("});  // %q", port.Name), "            ")
+	}
+	f.writeTo(p.out, "void "+name+"(ShapeWriter& shapes, ")
 }
 
-func (p entryPrinter) guards() {
+// guards defines a function that returns the first broken one. Each test starts with what when gives.
+func (p entryPrinter) guards(head string, guards []*plan.Guard, when func(*plan.Guard) string) {
 	var slacks []uint32
-	for _, g := range p.entry.Guards {
+	for _, g := range guards {
 		slacks = append(slacks, g.Slack)
 	}
 	f := newFunction(p.entry, slacks)
-	for _, g := range p.entry.Guards {
-		f.block("if ("+f.expr(g.Slack, "slack")+" < 0) {", func() { f.line("return %s;", literal(g.Message)) }, "}")
+	for _, g := range guards {
+		f.block("if ("+when(g)+f.expr(g.Slack, "slack")+" < 0) {", func() { f.line("return %s;", literal(g.Message)) }, "}")
 	}
 	f.line("return nullptr;")
-	f.writeTo(p.out, "const char* broken_guard(")
+	f.writeTo(p.out, "const char* "+head)
 }
 
 // variantChoice tries the variants in order. Each architecture's last has no conditions, so
 // whatever reaches the very last is served by it.
 func (p entryPrinter) variantChoice() {
-	result := func(v *plan.Variant) string {
-		fields := []string{"workspace_" + v.Name, "launch_" + v.Name}
-		if v.TestsPredicates() {
-			fields = append(fields, "/*has_predicates=*/true")
-		}
-		return "return " + braces(fields...) + ";"
-	}
+	result := func(v *plan.Variant) string { return "return " + stageValue(v, 0) + ";" }
 	earlier, last := p.entry.Variants[:len(p.entry.Variants)-1], p.entry.Variants[len(p.entry.Variants)-1]
 	var conditions []uint32
 	for _, v := range earlier {

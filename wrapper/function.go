@@ -10,7 +10,7 @@ import (
 )
 
 // runtimeNames are the lower-case names that generated functions use for other things.
-const runtimeNames = "run dims shapes grid kernel architecture is_one_of i8 i16 i32 min max floor_div floor_mod ceil_div"
+const runtimeNames = "run dims known shapes grid kernel architecture is_one_of i8 i16 i32 min max floor_div floor_mod ceil_div"
 
 // A function prints the body of a C++ function of an entry's dimensions. Each variable is declared
 // just before the first statement that uses it.
@@ -47,10 +47,10 @@ const (
 // newFunction starts a function that will print the given expressions.
 func newFunction(m *plan.Entry, roots []uint32) *function {
 	f := &function{
-		code: code{depth: 1}, m: m, names: newNamer(runtimeNames), usedDims: make([]bool, len(m.Dims)),
+		code: code{depth: 1}, m: m, names: newNamer(runtimeNames), usedDims: make([]bool, len(m.AllDims())),
 		uses: map[uint32]int{}, printed: map[uint32]phrase{},
 	}
-	for _, d := range m.Dims {
+	for _, d := range m.AllDims() {
 		f.dimNames = append(f.dimNames, f.names.name(d.Name, "dim"))
 	}
 	for _, root := range roots {

@@ -60,7 +60,7 @@ func bindAt(t *testing.T, m *plan.Manifest, e *plan.Entry, dims []int64) {
 		if v == nil {
 			t.Fatalf("%s has no variant at %v", arch, dims)
 		}
-		runs = m.CheckRun(e, v, values) == nil && runs
+		runs = m.CheckRun(e, v, 0, values) == nil && runs
 	}
 	var shapes [][]int64
 	for _, port := range e.Inputs {

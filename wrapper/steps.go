@@ -12,11 +12,12 @@ import (
 // launchesPerFunction bounds a function's stack frame, and keeps compile time linear.
 const launchesPerFunction = 100
 
-// A statement is a launch, a loop, a branch, or else a call of a function that holds its body.
+// A statement is a launch, a loop, a branch, a measure, or else a call of a function that holds its body.
 type statement struct {
-	launch *plan.Launch
-	loop   *plan.Loop
-	branch *plan.Branch
+	launch  *plan.Launch
+	loop    *plan.Loop
+	branch  *plan.Branch
+	measure *plan.Measure
 
 	body, otherwise             []statement
 	startsBranch, joinsBranches bool // before and after a launch of a parallel group
@@ -91,7 +92,7 @@ func split(statements []statement) (calls []statement) {
 	return calls
 }
 
-// A variantPrinter defines the functions workspace_NAME and launch_NAME.
+// A variantPrinter defines the functions workspace_NAME and launch_NAME for each stage.
 type variantPrinter struct {
 	entryPrinter
 	variant *plan.Variant
@@ -102,11 +103,22 @@ func (v variantPrinter) print() {
 	v.out.blank()
 	v.out.line("// ---- Variant %s, for %s ----", name, strings.Join(v.variant.Architectures, ", "))
 
-	workspace := newFunction(v.entry, []uint32{v.variant.WorkspaceBytes})
-	workspace.line("return %s;", workspace.expr(v.variant.WorkspaceBytes, "bytes"))
-	workspace.writeTo(v.out, "int64_t workspace_"+name+"(")
+	stages, numbers := v.variant.Stages(), new(numbering)
+	for i, stage := range stages {
+		workspace := newFunction(v.entry, []uint32{stage.WorkspaceBytes})
+		workspace.line("return %s;", workspace.expr(stage.WorkspaceBytes, "bytes"))
+		workspace.writeTo(v.out, "int64_t workspace_"+stageName(v.variant, i)+"(")
 
-	v.define("launch_"+name, new(numbering).statements(v.variant.Steps), 0)
+		statements := numbers.statements(stage.Steps)
+		if stage.Measure != nil {
+			statements = append(statements, statement{measure: stage.Measure})
+		}
+		v.define("launch_"+stageName(v.variant, i), statements, 0)
+	}
+	for i := len(stages) - 1; i > 0; i-- {
+		v.out.blank()
+		v.out.line("constexpr Variant k_%s%s;", stageName(v.variant, i), stageValue(v.variant, i))
+	}
 }
 
 // define prints a function of statements that lie inside so many loops, after the functions that it
@@ -144,6 +156,8 @@ func (v variantPrinter) exprsOf(statements []statement, seenBuffers map[uint32]b
 			}
 		case s.branch != nil:
 			buffers = []uint32{s.branch.Predicate}
+		case s.measure != nil:
+			buffers = s.measure.Buffers
 		default:
 			continue
 		}
@@ -185,6 +199,8 @@ func (p *stepPrinter) statements(statements []statement) {
 			p.loop(s)
 		case s.branch != nil:
 			p.branch(s)
+		case s.measure != nil:
+			p.measure(s.measure)
 		default:
 			name := fmt.Sprintf("launch_%s_from_%d", p.variant.Name, s.first)
 			trips := each(p.define(name, s.body, len(p.trips)), p.trip)

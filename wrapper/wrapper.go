@@ -190,5 +190,8 @@ func (*project) Signature(e *plan.Entry) []string {
 	for _, d := range e.Dims {
 		lines = append(lines, fmt.Sprintf("%-6s %s is from %d to %d", "where", oneLine(d.Name), d.Min, d.Max))
 	}
+	for _, d := range e.Measured {
+		lines = append(lines, fmt.Sprintf("%-6s %s depends on data, up to %d", "where", oneLine(d.Name), d.Max))
+	}
 	return lines
 }

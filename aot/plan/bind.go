@@ -147,9 +147,11 @@ func (d *Dim) checkRange(size int64) error {
 	return nil
 }
 
+// checkGuards leaves out those that wait for a measure.
 func (e *Entry) checkGuards(dims, values []int64) error {
+	needs := e.Needs()
 	for _, g := range e.Guards {
-		if values[g.Slack] < 0 {
+		if values[g.Slack] < 0 && needs.Of(g.Slack) <= len(dims)-len(e.Dims) {
 			return fmt.Errorf("%s (%s)", g.Message, e.FormatDims(dims))
 		}
 	}
@@ -162,8 +164,8 @@ func (e *Entry) FormatDims(dims []int64) string {
 		return "its only shape"
 	}
 	sizes := make([]string, len(dims))
-	for i, d := range e.Dims {
-		sizes[i] = fmt.Sprintf("%s=%d", d.Name, dims[i])
+	for i, size := range dims {
+		sizes[i] = fmt.Sprintf("%s=%d", e.dim(int64(i)).Name, size)
 	}
 	return strings.Join(sizes, ", ")
 }

@@ -37,6 +37,8 @@ type checker struct {
 
 	e     *Entry // the one being checked
 	spans []span // of its expressions
+	needs Needs
+	known int // how many measured dimensions are bound where the checker is
 }
 
 func (c *checker) run() error {
@@ -113,6 +115,9 @@ func (c *checker) launchExprs(exprs ...uint32) {
 	for _, e := range exprs {
 		if c.index("expression", e, len(c.spans)) && c.spans[e].overflows && c.err == nil {
 			c.require(false, "%s can overflow 64 bits; narrow the dimensions' ranges", c.e.Format(e))
+		}
+		if c.err == nil && c.needs.Of(e) > c.known {
+			c.require(false, "%s is used before it is measured", c.e.Format(e))
 		}
 	}
 }

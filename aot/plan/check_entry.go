@@ -15,12 +15,15 @@ func (c *checker) entries() {
 	}
 	for _, c.e = range c.m.Entries {
 		clear(c.seen)
-		c.inTurn(c.exprs, c.ports, c.states, c.dims, c.variants, c.extremes)
+		c.inTurn(c.exprs, c.ports, c.states, c.dims, c.measured, c.variants, c.extremes)
 	}
 }
 
 func (c *checker) exprs() {
-	c.spans, c.err = c.e.spans()
+	if c.spans, c.err = c.e.spans(); c.err != nil {
+		return
+	}
+	c.needs, c.known = c.e.Needs(), len(c.e.Measured)
 	for i, g := range c.e.Guards {
 		c.inEntry("guard %d", i)
 		c.sizeExprs(g.Slack)
@@ -28,6 +31,7 @@ func (c *checker) exprs() {
 }
 
 func (c *checker) ports() {
+	c.known = 0
 	for _, p := range c.e.Inputs {
 		c.port("input", p)
 		if p.hasValueLimit() {
@@ -41,6 +45,7 @@ func (c *checker) ports() {
 		c.limit("axes", len(f.Shape), maxRank)
 		c.require(len(f.Sha256) == sha256.Size, "it has no valid hash")
 	}
+	c.known = len(c.e.Measured)
 	for _, p := range c.e.Outputs {
 		c.port("output", p)
 		c.require(p.Tolerance >= 0 && !math.IsInf(p.Tolerance, 0), "its tolerance is %v", p.Tolerance)
@@ -51,6 +56,7 @@ func (c *checker) ports() {
 }
 
 func (c *checker) states() {
+	c.known = 0
 	for _, p := range c.e.States {
 		c.port("state", p)
 	}
@@ -75,13 +81,16 @@ func (c *checker) port(kind string, p *Port) {
 	c.require(err == nil, "its size can overflow 64 bits; narrow the dimensions' ranges")
 }
 
+func (c *checker) dim(d *Dim) {
+	c.inEntry("dimension %q", d.Name)
+	c.unique("dimension", d.Name)
+	c.limit("bytes in its name", len(d.Name), maxNameBytes)
+	c.require(0 <= d.Min && d.Min <= d.Typical && d.Typical <= d.Max, "%d:%d:%d is not a range", d.Min, d.Typical, d.Max)
+}
+
 func (c *checker) dims() {
 	for _, d := range c.e.Dims {
-		c.inEntry("dimension %q", d.Name)
-		c.unique("dimension", d.Name)
-		c.limit("bytes in its name", len(d.Name), maxNameBytes)
-		c.require(0 <= d.Min && d.Min <= d.Typical && d.Typical <= d.Max,
-			"%d:%d:%d is not a range", d.Min, d.Typical, d.Max)
+		c.dim(d)
 		c.require(0 < d.Scale && d.Scale <= math.MaxInt32 && math.MinInt32 <= d.Offset && d.Offset <= math.MaxInt32,
 			"scale %d or offset %d is out of range", d.Scale, d.Offset)
 		if c.index("input", d.Input, len(c.e.Inputs)) {
@@ -100,13 +109,17 @@ func (c *checker) variants() {
 			served[arch] = len(v.Conditions) == 0
 		}
 		c.limit("conditions", len(v.Conditions), maxConditions)
-		c.sizeExprs(v.Conditions...)
-		c.sizeExprs(v.WorkspaceBytes)
+		c.known = len(c.e.Measured)
 		for _, b := range v.Buffers {
 			c.inEntry("variant %q, buffer %q", v.Name, b.Name)
 			c.buffer(b)
 		}
+		c.inEntry("variant %q", v.Name)
+		c.known = 0
+		c.sizeExprs(v.Conditions...)
+		c.sizeExprs(v.WorkspaceBytes)
 		c.steps(&scope{variant: v, archs: archs}, v.Steps, 0)
+		c.stages(v)
 	}
 	c.inEntry("variants")
 	for _, arch := range c.m.Architectures {
@@ -132,7 +145,7 @@ func (c *checker) buffer(b *Buffer) {
 	}
 }
 
-// extremes tries each variant at the smallest, typical and largest shapes.
+// extremes tries the first stage of each variant at the smallest, typical and largest shapes.
 func (c *checker) extremes() {
 	const someSMCount = 132
 	var points [3][]int64
@@ -149,7 +162,7 @@ func (c *checker) extremes() {
 		for _, arch := range c.m.Architectures {
 			if v := c.e.VariantFor(arch, values); !tried[v] && v.fitsSomeDevice(values) {
 				tried[v] = true
-				err := c.m.CheckRun(c.e, v, values)
+				err := c.m.CheckRun(c.e, v, 0, values)
 				c.require(err == nil, "%v", err)
 			}
 		}

@@ -96,30 +96,36 @@ func (c *checker) arg(in *scope, arg *Arg) []uint32 {
 	return nil
 }
 
-// CheckRun reports whether, at the given values of the expressions, every buffer of v lies within
-// its memory, every launch is one that the driver accepts, and the loops can be unrolled.
-func (m *Manifest) CheckRun(e *Entry, v *Variant, values []int64) error {
+// CheckRun reports whether, at the given values of the expressions, every buffer of a stage of v lies
+// within its memory, every launch is one that the driver accepts, and the loops can be unrolled.
+func (m *Manifest) CheckRun(e *Entry, v *Variant, stageIndex int, values []int64) error {
+	stage, needs := v.Stages()[stageIndex], e.Needs()
 	for _, p := range slices.Concat(e.Inputs, e.Outputs, e.States) {
-		if _, err := tensor.ByteSize(p.Type(), Select(values, p.Shape)); err != nil {
+		if _, err := tensor.ByteSize(p.Type(), Select(values, p.Shape)); err != nil && needs.Of(p.Shape...) <= stage.Known {
 			return fmt.Errorf("%q: %w", p.Name, err)
 		}
 	}
-	if values[v.WorkspaceBytes] < 0 {
+	if values[stage.WorkspaceBytes] < 0 {
 		return fmt.Errorf("variant %q has a negative workspace", v.Name)
 	}
-	for _, b := range v.Buffers {
-		offset, total := m.extent(e, v, b, values)
+	for _, b := range e.buffersOf(v, stage) {
+		offset, total := m.extent(e, stage, b, values)
 		if !within(offset, values[b.Bytes], total) || offset%Alignment != 0 {
 			return fmt.Errorf("variant %q, buffer %q: %d bytes at offset %d are misaligned or lie outside the %d of its memory",
 				v.Name, b.Name, values[b.Bytes], offset, total)
 		}
 	}
-	_, err := (&runChecker{m, v, values}).steps(v.Steps)
+	for _, index := range stage.Measure.GetBuffers() {
+		if b := v.Buffers[index]; values[b.Bytes] < MeasureBytes {
+			return fmt.Errorf("variant %q: buffer %q is too small to hold a size", v.Name, b.Name)
+		}
+	}
+	_, err := (&runChecker{m, v, values}).steps(stage.Steps)
 	return err
 }
 
 // extent returns where a buffer starts in the memory that holds it, and that memory's size.
-func (m *Manifest) extent(e *Entry, v *Variant, b *Buffer, values []int64) (offset, total int64) {
+func (m *Manifest) extent(e *Entry, stage Stage, b *Buffer, values []int64) (offset, total int64) {
 	switch b.Space {
 	case Buffer_INPUT:
 		return 0, e.Inputs[b.Index].Bytes(values)
@@ -130,7 +136,7 @@ func (m *Manifest) extent(e *Entry, v *Variant, b *Buffer, values []int64) (offs
 	case Buffer_WEIGHT:
 		return 0, m.Weights.Slots[b.Index].Bytes() // not the blob, since other weights may lay it out differently
 	default:
-		return values[b.Offset], values[v.WorkspaceBytes]
+		return values[b.Offset], values[stage.WorkspaceBytes]
 	}
 }
 

@@ -38,6 +38,8 @@ func (c *checker) steps(in *scope, steps []*Step, depth int) {
 			c.index("buffer", kind.Branch.Predicate, len(in.variant.Buffers))
 			c.steps(in, kind.Branch.Then, depth+1)
 			c.steps(in, kind.Branch.Else, depth+1)
+		case *Step_Measure:
+			c.measure(in, kind.Measure, depth)
 		default:
 			c.require(false, "a step is empty")
 		}

@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// Evaluate returns the value of every expression, given the size of each of e.Dims.
+// Evaluate returns the value of every expression, given the size of each of e.Dims, and then of
+// those that have been measured. Any other is typical.
 // Within the dimensions' ranges, no value that a run depends on overflows.
 func (e *Entry) Evaluate(dims []int64, smCount int) []int64 {
 	values := make([]int64, len(e.Exprs))
@@ -16,7 +17,11 @@ func (e *Entry) Evaluate(dims []int64, smCount int) []int64 {
 		case Expr_CONST:
 			values[i] = x.Value
 		case Expr_DIM:
-			values[i] = dims[x.Value]
+			if int(x.Value) < max(len(dims), len(e.Dims)) {
+				values[i] = dims[x.Value]
+			} else {
+				values[i] = e.dim(x.Value).Typical
+			}
 		case Expr_SM_COUNT:
 			values[i] = int64(smCount)
 		default:
@@ -102,7 +107,7 @@ func (f *formatter) write(expr uint32, precedence, depth int) {
 	case Expr_CONST:
 		f.WriteString(strconv.FormatInt(e.Value, 10))
 	case Expr_DIM:
-		f.WriteString(f.entry.Dims[e.Value].Name)
+		f.WriteString(f.entry.dim(e.Value).Name)
 	case Expr_SM_COUNT:
 		f.WriteString("sm_count")
 	case Expr_MIN, Expr_MAX:
@@ -140,8 +145,8 @@ func (e *Entry) spans() ([]span, error) {
 		switch {
 		case x.Op == Expr_CONST:
 			spans[i] = span{low: x.Value, high: x.Value}
-		case x.Op == Expr_DIM && 0 <= x.Value && x.Value < int64(len(e.Dims)):
-			spans[i] = span{low: e.Dims[x.Value].Min, high: e.Dims[x.Value].Max}
+		case x.Op == Expr_DIM && 0 <= x.Value && x.Value < int64(len(e.Dims)+len(e.Measured)):
+			spans[i] = span{low: e.dim(x.Value).Min, high: e.dim(x.Value).Max}
 		case x.Op == Expr_SM_COUNT:
 			spans[i] = span{low: 1, high: maxSMCount, usesSMCount: true}
 		case x.isBinary() && x.Op <= Expr_MAX && int(x.A) < i && int(x.B) < i:

@@ -49,7 +49,7 @@ func (c *checker) tables() {
 		}
 		return sum
 	}
-	c.limit("dimensions", total(func(e *Entry) int { return len(e.Dims) }), maxDims)
+	c.limit("dimensions", total(func(e *Entry) int { return len(e.Dims) + len(e.Measured) }), maxDims)
 	c.limit("inputs", total(func(e *Entry) int { return len(e.Inputs) + len(e.FixedInputs) }), maxPorts)
 	c.limit("outputs", total(func(e *Entry) int { return len(e.Outputs) }), maxPorts)
 	c.limit("states", total(func(e *Entry) int { return len(e.States) }), maxPorts)

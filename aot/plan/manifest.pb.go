@@ -34,7 +34,7 @@ type Expr_Op int32
 
 const (
 	Expr_CONST    Expr_Op = 0 // value
-	Expr_DIM      Expr_Op = 1 // the size of dims[value]
+	Expr_DIM      Expr_Op = 1 // the size of dims[value], counting on into measured
 	Expr_SM_COUNT Expr_Op = 2 // the device's multiprocessors; only in a launch's grid and arguments
 	Expr_ADD      Expr_Op = 3
 	Expr_SUB      Expr_Op = 4
@@ -384,9 +384,13 @@ func (x *Manifest) GetChecksum() []byte {
 type Entry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A C identifier, unique in the package. A plain model has one entry, "main".
-	Name        string        `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Exprs       []*Expr       `protobuf:"bytes,5,rep,name=exprs,proto3" json:"exprs,omitempty"`
-	Dims        []*Dim        `protobuf:"bytes,6,rep,name=dims,proto3" json:"dims,omitempty"`
+	Name  string  `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Exprs []*Expr `protobuf:"bytes,5,rep,name=exprs,proto3" json:"exprs,omitempty"`
+	Dims  []*Dim  `protobuf:"bytes,6,rep,name=dims,proto3" json:"dims,omitempty"`
+	// Sizes that depend on data, in the order in which every variant measures them. Expressions number
+	// them after dims. A guard on one is checked once it is bound, and an output whose shape mentions
+	// one is allocated by the executor then.
+	Measured    []*Dim        `protobuf:"bytes,12,rep,name=measured,proto3" json:"measured,omitempty"`
 	Guards      []*Guard      `protobuf:"bytes,7,rep,name=guards,proto3" json:"guards,omitempty"`
 	Inputs      []*Port       `protobuf:"bytes,8,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	Outputs     []*Port       `protobuf:"bytes,9,rep,name=outputs,proto3" json:"outputs,omitempty"`
@@ -447,6 +451,13 @@ func (x *Entry) GetExprs() []*Expr {
 func (x *Entry) GetDims() []*Dim {
 	if x != nil {
 		return x.Dims
+	}
+	return nil
+}
+
+func (x *Entry) GetMeasured() []*Dim {
+	if x != nil {
+		return x.Measured
 	}
 	return nil
 }
@@ -876,10 +887,12 @@ type Dim struct {
 	Max     int64  `protobuf:"varint,4,opt,name=max,proto3" json:"max,omitempty"`
 	// Its value is (inputs[input].shape[axis] - offset) / scale. Once all dimensions are read, every
 	// axis of every input is compared with its expression.
-	Input         uint32 `protobuf:"varint,5,opt,name=input,proto3" json:"input,omitempty"`
-	Axis          uint32 `protobuf:"varint,6,opt,name=axis,proto3" json:"axis,omitempty"`
-	Scale         int64  `protobuf:"varint,7,opt,name=scale,proto3" json:"scale,omitempty"`
-	Offset        int64  `protobuf:"zigzag64,8,opt,name=offset,proto3" json:"offset,omitempty"`
+	Input  uint32 `protobuf:"varint,5,opt,name=input,proto3" json:"input,omitempty"`
+	Axis   uint32 `protobuf:"varint,6,opt,name=axis,proto3" json:"axis,omitempty"`
+	Scale  int64  `protobuf:"varint,7,opt,name=scale,proto3" json:"scale,omitempty"`
+	Offset int64  `protobuf:"zigzag64,8,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Of a measured one, in place of the four above: the node whose size it is.
+	Node          uint32 `protobuf:"varint,9,opt,name=node,proto3" json:"node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -966,6 +979,13 @@ func (x *Dim) GetScale() int64 {
 func (x *Dim) GetOffset() int64 {
 	if x != nil {
 		return x.Offset
+	}
+	return 0
+}
+
+func (x *Dim) GetNode() uint32 {
+	if x != nil {
+		return x.Node
 	}
 	return 0
 }
@@ -1650,7 +1670,7 @@ type Variant struct {
 	Architectures []string `protobuf:"bytes,2,rep,name=architectures,proto3" json:"architectures,omitempty"`
 	// expr; none may be negative. An architecture's last variant has none.
 	Conditions     []uint32  `protobuf:"varint,3,rep,packed,name=conditions,proto3" json:"conditions,omitempty"`
-	WorkspaceBytes uint32    `protobuf:"varint,4,opt,name=workspace_bytes,json=workspaceBytes,proto3" json:"workspace_bytes,omitempty"` // expr
+	WorkspaceBytes uint32    `protobuf:"varint,4,opt,name=workspace_bytes,json=workspaceBytes,proto3" json:"workspace_bytes,omitempty"` // expr; up to the first measure
 	Buffers        []*Buffer `protobuf:"bytes,5,rep,name=buffers,proto3" json:"buffers,omitempty"`
 	Steps          []*Step   `protobuf:"bytes,7,rep,name=steps,proto3" json:"steps,omitempty"`
 	unknownFields  protoimpl.UnknownFields
@@ -1816,6 +1836,7 @@ type Step struct {
 	//	*Step_Parallel
 	//	*Step_Loop
 	//	*Step_Branch
+	//	*Step_Measure
 	Kind          isStep_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1894,6 +1915,15 @@ func (x *Step) GetBranch() *Branch {
 	return nil
 }
 
+func (x *Step) GetMeasure() *Measure {
+	if x != nil {
+		if x, ok := x.Kind.(*Step_Measure); ok {
+			return x.Measure
+		}
+	}
+	return nil
+}
+
 type isStep_Kind interface {
 	isStep_Kind()
 }
@@ -1914,6 +1944,10 @@ type Step_Branch struct {
 	Branch *Branch `protobuf:"bytes,4,opt,name=branch,proto3,oneof"`
 }
 
+type Step_Measure struct {
+	Measure *Measure `protobuf:"bytes,5,opt,name=measure,proto3,oneof"`
+}
+
 func (*Step_Launch) isStep_Kind() {}
 
 func (*Step_Parallel) isStep_Kind() {}
@@ -1921,6 +1955,64 @@ func (*Step_Parallel) isStep_Kind() {}
 func (*Step_Loop) isStep_Kind() {}
 
 func (*Step_Branch) isStep_Kind() {}
+
+func (*Step_Measure) isStep_Kind() {}
+
+// Waits for the steps before it, and binds the next of the entry's measured dimensions for those
+// after it. It lies inside no other step.
+type Measure struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each starts with the int64 size of one dimension.
+	Buffers []uint32 `protobuf:"varint,1,rep,packed,name=buffers,proto3" json:"buffers,omitempty"`
+	// expr; up to the next measure. A workspace that grows keeps its contents.
+	WorkspaceBytes uint32 `protobuf:"varint,2,opt,name=workspace_bytes,json=workspaceBytes,proto3" json:"workspace_bytes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Measure) Reset() {
+	*x = Measure{}
+	mi := &file_manifest_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Measure) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Measure) ProtoMessage() {}
+
+func (x *Measure) ProtoReflect() protoreflect.Message {
+	mi := &file_manifest_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Measure.ProtoReflect.Descriptor instead.
+func (*Measure) Descriptor() ([]byte, []int) {
+	return file_manifest_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Measure) GetBuffers() []uint32 {
+	if x != nil {
+		return x.Buffers
+	}
+	return nil
+}
+
+func (x *Measure) GetWorkspaceBytes() uint32 {
+	if x != nil {
+		return x.WorkspaceBytes
+	}
+	return 0
+}
 
 // Branches that may run side by side, and may as well run in order. Each follows the step before,
 // and the step after follows them all.
@@ -1933,7 +2025,7 @@ type Parallel struct {
 
 func (x *Parallel) Reset() {
 	*x = Parallel{}
-	mi := &file_manifest_proto_msgTypes[19]
+	mi := &file_manifest_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1945,7 +2037,7 @@ func (x *Parallel) String() string {
 func (*Parallel) ProtoMessage() {}
 
 func (x *Parallel) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[19]
+	mi := &file_manifest_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1958,7 +2050,7 @@ func (x *Parallel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parallel.ProtoReflect.Descriptor instead.
 func (*Parallel) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{19}
+	return file_manifest_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Parallel) GetBranches() []*Chain {
@@ -1978,7 +2070,7 @@ type Chain struct {
 
 func (x *Chain) Reset() {
 	*x = Chain{}
-	mi := &file_manifest_proto_msgTypes[20]
+	mi := &file_manifest_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1990,7 +2082,7 @@ func (x *Chain) String() string {
 func (*Chain) ProtoMessage() {}
 
 func (x *Chain) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[20]
+	mi := &file_manifest_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2003,7 +2095,7 @@ func (x *Chain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chain.ProtoReflect.Descriptor instead.
 func (*Chain) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{20}
+	return file_manifest_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Chain) GetLaunches() []*Launch {
@@ -2027,7 +2119,7 @@ type Loop struct {
 
 func (x *Loop) Reset() {
 	*x = Loop{}
-	mi := &file_manifest_proto_msgTypes[21]
+	mi := &file_manifest_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2039,7 +2131,7 @@ func (x *Loop) String() string {
 func (*Loop) ProtoMessage() {}
 
 func (x *Loop) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[21]
+	mi := &file_manifest_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2052,7 +2144,7 @@ func (x *Loop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Loop.ProtoReflect.Descriptor instead.
 func (*Loop) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{21}
+	return file_manifest_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Loop) GetCount() uint32 {
@@ -2088,7 +2180,7 @@ type Branch struct {
 
 func (x *Branch) Reset() {
 	*x = Branch{}
-	mi := &file_manifest_proto_msgTypes[22]
+	mi := &file_manifest_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2100,7 +2192,7 @@ func (x *Branch) String() string {
 func (*Branch) ProtoMessage() {}
 
 func (x *Branch) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[22]
+	mi := &file_manifest_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2113,7 +2205,7 @@ func (x *Branch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Branch.ProtoReflect.Descriptor instead.
 func (*Branch) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{22}
+	return file_manifest_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Branch) GetPredicate() uint32 {
@@ -2159,7 +2251,7 @@ type Launch struct {
 
 func (x *Launch) Reset() {
 	*x = Launch{}
-	mi := &file_manifest_proto_msgTypes[23]
+	mi := &file_manifest_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2171,7 +2263,7 @@ func (x *Launch) String() string {
 func (*Launch) ProtoMessage() {}
 
 func (x *Launch) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[23]
+	mi := &file_manifest_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2184,7 +2276,7 @@ func (x *Launch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Launch.ProtoReflect.Descriptor instead.
 func (*Launch) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{23}
+	return file_manifest_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Launch) GetKernel() uint32 {
@@ -2281,7 +2373,7 @@ type Store struct {
 
 func (x *Store) Reset() {
 	*x = Store{}
-	mi := &file_manifest_proto_msgTypes[24]
+	mi := &file_manifest_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2293,7 +2385,7 @@ func (x *Store) String() string {
 func (*Store) ProtoMessage() {}
 
 func (x *Store) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[24]
+	mi := &file_manifest_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2306,7 +2398,7 @@ func (x *Store) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Store.ProtoReflect.Descriptor instead.
 func (*Store) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{24}
+	return file_manifest_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Store) GetBuffer() uint32 {
@@ -2354,7 +2446,7 @@ type Arg struct {
 
 func (x *Arg) Reset() {
 	*x = Arg{}
-	mi := &file_manifest_proto_msgTypes[25]
+	mi := &file_manifest_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2366,7 +2458,7 @@ func (x *Arg) String() string {
 func (*Arg) ProtoMessage() {}
 
 func (x *Arg) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[25]
+	mi := &file_manifest_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2379,7 +2471,7 @@ func (x *Arg) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Arg.ProtoReflect.Descriptor instead.
 func (*Arg) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{25}
+	return file_manifest_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Arg) GetValue() isArg_Value {
@@ -2508,7 +2600,7 @@ type TensorMap struct {
 
 func (x *TensorMap) Reset() {
 	*x = TensorMap{}
-	mi := &file_manifest_proto_msgTypes[26]
+	mi := &file_manifest_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2520,7 +2612,7 @@ func (x *TensorMap) String() string {
 func (*TensorMap) ProtoMessage() {}
 
 func (x *TensorMap) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[26]
+	mi := &file_manifest_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2533,7 +2625,7 @@ func (x *TensorMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TensorMap.ProtoReflect.Descriptor instead.
 func (*TensorMap) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{26}
+	return file_manifest_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TensorMap) GetBuffer() uint32 {
@@ -2607,7 +2699,7 @@ type Sample struct {
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_manifest_proto_msgTypes[27]
+	mi := &file_manifest_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2619,7 +2711,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[27]
+	mi := &file_manifest_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2632,7 +2724,7 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{27}
+	return file_manifest_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Sample) GetName() string {
@@ -2684,7 +2776,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_manifest_proto_msgTypes[28]
+	mi := &file_manifest_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2696,7 +2788,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_manifest_proto_msgTypes[28]
+	mi := &file_manifest_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2709,7 +2801,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_manifest_proto_rawDescGZIP(), []int{28}
+	return file_manifest_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *File) GetPath() string {
@@ -2767,11 +2859,12 @@ const file_manifest_proto_rawDesc = "" +
 	"\vplan_sha256\x18\x13 \x01(\fR\n" +
 	"planSha256\x12\x12\n" +
 	"\x04host\x18\x14 \x01(\tR\x04host\x12\x1b\n" +
-	"\bchecksum\x18\xe8\a \x01(\fR\bchecksumJ\x04\b\x05\x10\vJ\x04\b\x0f\x10\x10\"\x8f\x03\n" +
+	"\bchecksum\x18\xe8\a \x01(\fR\bchecksumJ\x04\b\x05\x10\vJ\x04\b\x0f\x10\x10\"\xbe\x03\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x05exprs\x18\x05 \x03(\v2\x12.aotpack.plan.ExprR\x05exprs\x12%\n" +
-	"\x04dims\x18\x06 \x03(\v2\x11.aotpack.plan.DimR\x04dims\x12+\n" +
+	"\x04dims\x18\x06 \x03(\v2\x11.aotpack.plan.DimR\x04dims\x12-\n" +
+	"\bmeasured\x18\f \x03(\v2\x11.aotpack.plan.DimR\bmeasured\x12+\n" +
 	"\x06guards\x18\a \x03(\v2\x13.aotpack.plan.GuardR\x06guards\x12*\n" +
 	"\x06inputs\x18\b \x03(\v2\x12.aotpack.plan.PortR\x06inputs\x12,\n" +
 	"\aoutputs\x18\t \x03(\v2\x12.aotpack.plan.PortR\aoutputs\x12;\n" +
@@ -2827,7 +2920,7 @@ const file_manifest_proto_rawDesc = "" +
 	"\x03DIV\x10\x06\x12\a\n" +
 	"\x03MOD\x10\a\x12\a\n" +
 	"\x03MIN\x10\b\x12\a\n" +
-	"\x03MAX\x10\t\"\xaf\x01\n" +
+	"\x03MAX\x10\t\"\xc3\x01\n" +
 	"\x03Dim\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03min\x18\x02 \x01(\x03R\x03min\x12\x18\n" +
@@ -2836,7 +2929,8 @@ const file_manifest_proto_rawDesc = "" +
 	"\x05input\x18\x05 \x01(\rR\x05input\x12\x12\n" +
 	"\x04axis\x18\x06 \x01(\rR\x04axis\x12\x14\n" +
 	"\x05scale\x18\a \x01(\x03R\x05scale\x12\x16\n" +
-	"\x06offset\x18\b \x01(\x12R\x06offset\"7\n" +
+	"\x06offset\x18\b \x01(\x12R\x06offset\x12\x12\n" +
+	"\x04node\x18\t \x01(\rR\x04node\"7\n" +
 	"\x05Guard\x12\x14\n" +
 	"\x05slack\x18\x01 \x01(\rR\x05slack\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"\xdd\x01\n" +
@@ -2920,13 +3014,17 @@ const file_manifest_proto_rawDesc = "" +
 	"\x06OUTPUT\x10\x02\x12\n" +
 	"\n" +
 	"\x06WEIGHT\x10\x03\x12\t\n" +
-	"\x05STATE\x10\x04\"\xce\x01\n" +
+	"\x05STATE\x10\x04\"\x81\x02\n" +
 	"\x04Step\x12.\n" +
 	"\x06launch\x18\x01 \x01(\v2\x14.aotpack.plan.LaunchH\x00R\x06launch\x124\n" +
 	"\bparallel\x18\x02 \x01(\v2\x16.aotpack.plan.ParallelH\x00R\bparallel\x12(\n" +
 	"\x04loop\x18\x03 \x01(\v2\x12.aotpack.plan.LoopH\x00R\x04loop\x12.\n" +
-	"\x06branch\x18\x04 \x01(\v2\x14.aotpack.plan.BranchH\x00R\x06branchB\x06\n" +
-	"\x04kind\";\n" +
+	"\x06branch\x18\x04 \x01(\v2\x14.aotpack.plan.BranchH\x00R\x06branch\x121\n" +
+	"\ameasure\x18\x05 \x01(\v2\x15.aotpack.plan.MeasureH\x00R\ameasureB\x06\n" +
+	"\x04kind\"L\n" +
+	"\aMeasure\x12\x18\n" +
+	"\abuffers\x18\x01 \x03(\rR\abuffers\x12'\n" +
+	"\x0fworkspace_bytes\x18\x02 \x01(\rR\x0eworkspaceBytes\";\n" +
 	"\bParallel\x12/\n" +
 	"\bbranches\x18\x01 \x03(\v2\x13.aotpack.plan.ChainR\bbranches\"9\n" +
 	"\x05Chain\x120\n" +
@@ -3005,7 +3103,7 @@ func file_manifest_proto_rawDescGZIP() []byte {
 }
 
 var file_manifest_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_manifest_proto_goTypes = []any{
 	(Expr_Op)(0),       // 0: aotpack.plan.Expr.Op
 	(Fault_Kind)(0),    // 1: aotpack.plan.Fault.Kind
@@ -3029,16 +3127,17 @@ var file_manifest_proto_goTypes = []any{
 	(*Variant)(nil),    // 19: aotpack.plan.Variant
 	(*Buffer)(nil),     // 20: aotpack.plan.Buffer
 	(*Step)(nil),       // 21: aotpack.plan.Step
-	(*Parallel)(nil),   // 22: aotpack.plan.Parallel
-	(*Chain)(nil),      // 23: aotpack.plan.Chain
-	(*Loop)(nil),       // 24: aotpack.plan.Loop
-	(*Branch)(nil),     // 25: aotpack.plan.Branch
-	(*Launch)(nil),     // 26: aotpack.plan.Launch
-	(*Store)(nil),      // 27: aotpack.plan.Store
-	(*Arg)(nil),        // 28: aotpack.plan.Arg
-	(*TensorMap)(nil),  // 29: aotpack.plan.TensorMap
-	(*Sample)(nil),     // 30: aotpack.plan.Sample
-	(*File)(nil),       // 31: aotpack.plan.File
+	(*Measure)(nil),    // 22: aotpack.plan.Measure
+	(*Parallel)(nil),   // 23: aotpack.plan.Parallel
+	(*Chain)(nil),      // 24: aotpack.plan.Chain
+	(*Loop)(nil),       // 25: aotpack.plan.Loop
+	(*Branch)(nil),     // 26: aotpack.plan.Branch
+	(*Launch)(nil),     // 27: aotpack.plan.Launch
+	(*Store)(nil),      // 28: aotpack.plan.Store
+	(*Arg)(nil),        // 29: aotpack.plan.Arg
+	(*TensorMap)(nil),  // 30: aotpack.plan.TensorMap
+	(*Sample)(nil),     // 31: aotpack.plan.Sample
+	(*File)(nil),       // 32: aotpack.plan.File
 }
 var file_manifest_proto_depIdxs = []int32{
 	6,  // 0: aotpack.plan.Manifest.provenance:type_name -> aotpack.plan.Provenance
@@ -3048,41 +3147,43 @@ var file_manifest_proto_depIdxs = []int32{
 	14, // 4: aotpack.plan.Manifest.faults:type_name -> aotpack.plan.Fault
 	15, // 5: aotpack.plan.Manifest.weights:type_name -> aotpack.plan.Weights
 	17, // 6: aotpack.plan.Manifest.kernels:type_name -> aotpack.plan.Kernel
-	30, // 7: aotpack.plan.Manifest.samples:type_name -> aotpack.plan.Sample
-	31, // 8: aotpack.plan.Manifest.files:type_name -> aotpack.plan.File
+	31, // 7: aotpack.plan.Manifest.samples:type_name -> aotpack.plan.Sample
+	32, // 8: aotpack.plan.Manifest.files:type_name -> aotpack.plan.File
 	8,  // 9: aotpack.plan.Entry.exprs:type_name -> aotpack.plan.Expr
 	9,  // 10: aotpack.plan.Entry.dims:type_name -> aotpack.plan.Dim
-	10, // 11: aotpack.plan.Entry.guards:type_name -> aotpack.plan.Guard
-	11, // 12: aotpack.plan.Entry.inputs:type_name -> aotpack.plan.Port
-	11, // 13: aotpack.plan.Entry.outputs:type_name -> aotpack.plan.Port
-	12, // 14: aotpack.plan.Entry.fixed_inputs:type_name -> aotpack.plan.FixedInput
-	11, // 15: aotpack.plan.Entry.states:type_name -> aotpack.plan.Port
-	19, // 16: aotpack.plan.Entry.variants:type_name -> aotpack.plan.Variant
-	7,  // 17: aotpack.plan.Provenance.ingredients:type_name -> aotpack.plan.Ingredient
-	0,  // 18: aotpack.plan.Expr.op:type_name -> aotpack.plan.Expr.Op
-	1,  // 19: aotpack.plan.Fault.kind:type_name -> aotpack.plan.Fault.Kind
-	16, // 20: aotpack.plan.Weights.slots:type_name -> aotpack.plan.Slot
-	18, // 21: aotpack.plan.Kernel.images:type_name -> aotpack.plan.Image
-	20, // 22: aotpack.plan.Variant.buffers:type_name -> aotpack.plan.Buffer
-	21, // 23: aotpack.plan.Variant.steps:type_name -> aotpack.plan.Step
-	2,  // 24: aotpack.plan.Buffer.space:type_name -> aotpack.plan.Buffer.Space
-	26, // 25: aotpack.plan.Step.launch:type_name -> aotpack.plan.Launch
-	22, // 26: aotpack.plan.Step.parallel:type_name -> aotpack.plan.Parallel
-	24, // 27: aotpack.plan.Step.loop:type_name -> aotpack.plan.Loop
-	25, // 28: aotpack.plan.Step.branch:type_name -> aotpack.plan.Branch
-	23, // 29: aotpack.plan.Parallel.branches:type_name -> aotpack.plan.Chain
-	26, // 30: aotpack.plan.Chain.launches:type_name -> aotpack.plan.Launch
-	21, // 31: aotpack.plan.Loop.body:type_name -> aotpack.plan.Step
-	21, // 32: aotpack.plan.Branch.then:type_name -> aotpack.plan.Step
-	21, // 33: aotpack.plan.Branch.else:type_name -> aotpack.plan.Step
-	28, // 34: aotpack.plan.Launch.args:type_name -> aotpack.plan.Arg
-	27, // 35: aotpack.plan.Launch.stores:type_name -> aotpack.plan.Store
-	29, // 36: aotpack.plan.Arg.tensor_map:type_name -> aotpack.plan.TensorMap
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	9,  // 11: aotpack.plan.Entry.measured:type_name -> aotpack.plan.Dim
+	10, // 12: aotpack.plan.Entry.guards:type_name -> aotpack.plan.Guard
+	11, // 13: aotpack.plan.Entry.inputs:type_name -> aotpack.plan.Port
+	11, // 14: aotpack.plan.Entry.outputs:type_name -> aotpack.plan.Port
+	12, // 15: aotpack.plan.Entry.fixed_inputs:type_name -> aotpack.plan.FixedInput
+	11, // 16: aotpack.plan.Entry.states:type_name -> aotpack.plan.Port
+	19, // 17: aotpack.plan.Entry.variants:type_name -> aotpack.plan.Variant
+	7,  // 18: aotpack.plan.Provenance.ingredients:type_name -> aotpack.plan.Ingredient
+	0,  // 19: aotpack.plan.Expr.op:type_name -> aotpack.plan.Expr.Op
+	1,  // 20: aotpack.plan.Fault.kind:type_name -> aotpack.plan.Fault.Kind
+	16, // 21: aotpack.plan.Weights.slots:type_name -> aotpack.plan.Slot
+	18, // 22: aotpack.plan.Kernel.images:type_name -> aotpack.plan.Image
+	20, // 23: aotpack.plan.Variant.buffers:type_name -> aotpack.plan.Buffer
+	21, // 24: aotpack.plan.Variant.steps:type_name -> aotpack.plan.Step
+	2,  // 25: aotpack.plan.Buffer.space:type_name -> aotpack.plan.Buffer.Space
+	27, // 26: aotpack.plan.Step.launch:type_name -> aotpack.plan.Launch
+	23, // 27: aotpack.plan.Step.parallel:type_name -> aotpack.plan.Parallel
+	25, // 28: aotpack.plan.Step.loop:type_name -> aotpack.plan.Loop
+	26, // 29: aotpack.plan.Step.branch:type_name -> aotpack.plan.Branch
+	22, // 30: aotpack.plan.Step.measure:type_name -> aotpack.plan.Measure
+	24, // 31: aotpack.plan.Parallel.branches:type_name -> aotpack.plan.Chain
+	27, // 32: aotpack.plan.Chain.launches:type_name -> aotpack.plan.Launch
+	21, // 33: aotpack.plan.Loop.body:type_name -> aotpack.plan.Step
+	21, // 34: aotpack.plan.Branch.then:type_name -> aotpack.plan.Step
+	21, // 35: aotpack.plan.Branch.else:type_name -> aotpack.plan.Step
+	29, // 36: aotpack.plan.Launch.args:type_name -> aotpack.plan.Arg
+	28, // 37: aotpack.plan.Launch.stores:type_name -> aotpack.plan.Store
+	30, // 38: aotpack.plan.Arg.tensor_map:type_name -> aotpack.plan.TensorMap
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_manifest_proto_init() }
@@ -3096,9 +3197,10 @@ func file_manifest_proto_init() {
 		(*Step_Parallel)(nil),
 		(*Step_Loop)(nil),
 		(*Step_Branch)(nil),
+		(*Step_Measure)(nil),
 	}
-	file_manifest_proto_msgTypes[21].OneofWrappers = []any{}
-	file_manifest_proto_msgTypes[25].OneofWrappers = []any{
+	file_manifest_proto_msgTypes[22].OneofWrappers = []any{}
+	file_manifest_proto_msgTypes[26].OneofWrappers = []any{
 		(*Arg_Buffer)(nil),
 		(*Arg_Integer)(nil),
 		(*Arg_Bits)(nil),
@@ -3112,7 +3214,7 @@ func file_manifest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_manifest_proto_rawDesc), len(file_manifest_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

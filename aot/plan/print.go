@@ -45,6 +45,9 @@ func (p *printer) signature() {
 	for _, d := range p.e.Dims {
 		p.line(0, "dim %q %d:%d:%d", d.Name, d.Min, d.Typical, d.Max)
 	}
+	for _, d := range p.e.Measured {
+		p.line(0, "measured %q %d:%d:%d", d.Name, d.Min, d.Typical, d.Max)
+	}
 	for _, g := range p.e.Guards {
 		p.line(0, "guard %s >= 0", p.e.Format(g.Slack))
 	}
@@ -72,7 +75,15 @@ func (p *printer) variant(v *Variant) {
 	for i, b := range v.Buffers {
 		p.line(1, "%%%d %q = %s bytes %s", i, b.Name, p.e.Format(b.Bytes), p.e.placeText(b))
 	}
-	p.steps(1, v.Steps)
+	for _, stage := range v.Stages() {
+		p.steps(1, stage.Steps)
+		for i, buffer := range stage.Measure.GetBuffers() {
+			p.line(1, "measure %q in %%%d", p.e.Measured[stage.Known+i].Name, buffer)
+		}
+		if stage.Measure != nil {
+			p.line(1, "workspace %s", p.e.Format(stage.Measure.WorkspaceBytes))
+		}
+	}
 }
 
 func (p *printer) steps(depth int, steps []*Step) {

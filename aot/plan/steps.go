@@ -70,10 +70,10 @@ func (e *Entry) launchesFor(arch string) (launches []*Launch) {
 	return launches
 }
 
-// TestsPredicates reports whether a run of v makes the host wait for the device between steps.
-func (v *Variant) TestsPredicates() bool {
+// Waits reports whether a run of v makes the host wait for the device between steps.
+func (v *Variant) Waits() bool {
 	for s := range Walk(v.Steps) {
-		if s.GetBranch() != nil || s.GetLoop() != nil && s.GetLoop().Predicate != nil {
+		if s.GetMeasure() != nil || s.GetBranch() != nil || s.GetLoop() != nil && s.GetLoop().Predicate != nil {
 			return true
 		}
 	}

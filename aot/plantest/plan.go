@@ -46,6 +46,7 @@ type Plan struct {
 type memory struct {
 	buffers   []*plan.Buffer
 	workspace Expr
+	stages    []uint32 // the workspace of each stage but the last
 }
 
 type sample struct {

@@ -40,7 +40,8 @@ func (p *Plan) Compile(t testing.TB, archs ...string) (*plan.Manifest, map[strin
 	for _, e := range m.Entries {
 		memory := p.memory[e.Name]
 		for _, v := range e.Variants {
-			v.Architectures, v.WorkspaceBytes = archs, memory.workspace.Index
+			v.Architectures = archs
+			memory.sizeWorkspaces(v)
 			for _, b := range memory.buffers {
 				v.Buffers = append(v.Buffers, proto.CloneOf(b))
 			}

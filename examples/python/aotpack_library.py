@@ -27,6 +27,7 @@ _DTYPES = {
     16: torch.bfloat16,
 }
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
+_UNREAD = torch.empty(0)
 _ALIGNMENT = 16
 
 
@@ -89,24 +90,37 @@ class Model:
         dense = [_dense(x) for x in inputs]
         described = _describe(dense)
         outputs = [self._allocate(i, described, device) for i in range(len(self._outputs))]
-        arguments = (self._session, *described, *_describe(outputs))
+        arguments = (self._session, *described, *_describe([_UNREAD if y is None else y for y in outputs]))
         if device.type == "cuda":
             stream = c_void_p(torch.cuda.current_stream(device).cuda_stream)
             self._call("session_enqueue", *arguments, stream)
         else:
             self._call("session_run", *arguments)
-        return outputs
+        return [self._fetch(i, device) if y is None else y for i, y in enumerate(outputs)]
 
     def check(self) -> None:
         """Wait for the current stream, and raise if a kernel met bad data, such as a bad index."""
         torch.cuda.current_stream(self._ordinal).synchronize()
         self._call("session_status", self._session)
 
-    def _allocate(self, index: int, inputs: tuple[Any, ...], device: torch.device) -> torch.Tensor:
+    def _allocate(
+        self, index: int, inputs: tuple[Any, ...], device: torch.device
+    ) -> torch.Tensor | None:
+        """Give None for an output whose shape depends on data, which the session allocates."""
         port = self._outputs[index]
         shape = (c_int64 * port.rank)()
         self._call("output_shape", *inputs, c_size_t(index), shape, c_size_t(port.rank))
+        if -1 in shape[:]:
+            return None
         return torch.empty(tuple(shape), dtype=_DTYPES[port.dtype], device=device)
+
+    def _fetch(self, index: int, device: torch.device) -> torch.Tensor:
+        held = _Tensor()
+        self._call("session_output", self._session, c_size_t(index), byref(held))
+        y = torch.empty(held.shape[: held.rank], dtype=_DTYPES[held.dtype], device=device)
+        to = (c_void_p(y.data_ptr()), _DEVICE if y.is_cuda else _HOST, c_size_t(y.nbytes))
+        self._call("session_copy_output", self._session, c_size_t(index), *to)
+        return y
 
     def _function(self, name: str) -> Any:
         return getattr(self._library, f"{self._name}_{name}")

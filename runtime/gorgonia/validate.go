@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"unsafe"
 
 	"gorgonia.org/cu"
@@ -69,10 +70,16 @@ func run(pkg *runtime.Package, session *runtime.Session, state *runtime.State, s
 	if err := cmp.Or(in.upload(sample.Inputs, stream), out.upload(outputs, stream)); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(session.Call(sample.Entry, state).Enqueue(Stream(stream), in, out), session.Wait()); err != nil {
+	results := maps.Clone(out) // The session adds those that it owns.
+	if err := cmp.Or(session.Call(sample.Entry, state).Enqueue(Stream(stream), in, results), session.Wait()); err != nil {
 		return nil, err
 	}
-	return outputs, out.download(outputs)
+	for name, t := range results {
+		if outputs[name] == nil {
+			outputs[name] = tensor.New(t.DType, t.Shape...)
+		}
+	}
+	return outputs, results.download(outputs)
 }
 
 func emptyOutputs(entry runtime.Entry, inputs hostTensors) (hostTensors, error) {
@@ -92,7 +99,9 @@ func emptyOutputs(entry runtime.Entry, inputs hostTensors) (hostTensors, error) 
 	}
 	outputs := hostTensors{}
 	for _, port := range entry.Outputs() {
-		outputs[port.Name] = tensor.New(port.DType, shapes[port.Name]...)
+		if !port.DependsOnData {
+			outputs[port.Name] = tensor.New(port.DType, shapes[port.Name]...)
+		}
 	}
 	return outputs, nil
 }

@@ -19,6 +19,7 @@ Call::Call(const Entry& entry, Tensors inputs, Tensors outputs)
       bytes_(entry.inputs.size() + entry.outputs.size()) {
   shapes_.check_outputs(outputs);
   for (size_t i = 0; i < size(); ++i) {
+    if (!is_input(i) && entry.depends_on_data(i - inputs.size())) continue;
     const aotpack_tensor& tensor = (*this)[i];
     bytes_[i] = byte_size(tensor.dtype, tensor.shape, tensor.rank);
     if (bytes_[i] > 0) check_data(i);

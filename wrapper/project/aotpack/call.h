@@ -5,7 +5,8 @@
 
 namespace AOTPACK_NAMESPACE {
 
-// Ports are numbered through the inputs and on through the outputs.
+// Ports are numbered through the inputs and on through the outputs. An output whose shape depends
+// on data has no bytes here, and its tensor is not read.
 class Call {
  public:
   Call(const Entry& entry, Tensors inputs, Tensors outputs);

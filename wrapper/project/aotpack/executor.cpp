@@ -8,6 +8,14 @@ namespace {
 constexpr size_t kDefaultMaxGraphs = 32;
 constexpr size_t kArenaAlignment = 256;
 
+size_t most_measured(const Plan& plan) {
+  size_t most = 0;
+  for (const Entry& entry : plan.entries) {
+    if (entry.measuring) most = std::max(most, entry.measuring->dims.size());
+  }
+  return most;
+}
+
 }  // namespace
 
 Executor::Executor(const Model& model, const Options& options)
@@ -41,6 +49,35 @@ const Recording& Executor::capture(const Bindings& bindings) {
   return graphs_.add({model_, *weights_, arena, status_.address()}, bindings);
 }
 
+std::vector<int64_t> Executor::measure(const Recording& recording, CUstream stream) {
+  const std::vector<Address>& addresses = recording.sizes();
+  if (addresses.empty()) return {};
+  if (!sizes_.get()) {
+    sizes_ = allocate_pinned(model_.device(), most_measured(model_.plan()) * sizeof(int64_t));
+  }
+  int64_t* const sizes = static_cast<int64_t*>(sizes_.get());
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    check(driver().cuMemcpyDtoHAsync_v2(sizes + i, addresses[i], sizeof *sizes, stream),
+          "copy a size");
+  }
+  check(driver().cuStreamSynchronize(stream), "wait for a size");
+  return {sizes, sizes + (status_.faulted() ? 0 : addresses.size())};
+}
+
+const Recording& Executor::next_stage(const Bindings& bindings, CUstream stream) {
+  if (const Recording* found = graphs_.find(*weights_, bindings)) return *found;
+  if (const size_t bytes = workspace_bytes(bindings); !options_.workspace && bytes > arena_.size) {
+    Scratch larger = larger_than(arena_.size, bytes);
+    check(driver().cuMemcpyDtoDAsync_v2(larger.memory.get(), arena_.memory.get(), arena_.size,
+                                        stream),
+          "move the workspace");
+    check(driver().cuStreamSynchronize(stream), "move the workspace");
+    graphs_.clear();
+    arena_ = std::move(larger);
+  }
+  return capture(bindings);
+}
+
 void Executor::begin(CUstream stream) {
   check(driver().cuStreamWaitEvent(stream, done_.get(), 0), "follow the previous run");
 }
@@ -66,12 +103,17 @@ void Executor::join_capture(const Bindings& bindings, CUstream stream) {
 Address Executor::reserve(Scratch& scratch, size_t bytes) {
   if (bytes > scratch.size) {
     await_runs();
-    // Headroom keeps a sequence that lengthens at every step from reallocating at every step.
-    const size_t size = std::max(bytes, scratch.size + scratch.size / 4);
+    const size_t size = scratch.size;
     scratch = {};
-    scratch = {allocate(model_.device(), size), size};
+    scratch = larger_than(size, bytes);
   }
   return scratch.memory.get();
+}
+
+// Headroom keeps a sequence that lengthens at every step from reallocating at every step.
+Scratch Executor::larger_than(size_t size, size_t bytes) const {
+  size = std::max(bytes, size + size / 4);
+  return {allocate(model_.device(), size), size};
 }
 
 void Executor::await_runs() {
@@ -79,7 +121,7 @@ void Executor::await_runs() {
 }
 
 size_t Executor::workspace_bytes(const Bindings& bindings) const {
-  return model_.workspace_bytes(*bindings.entry, bindings.dims.data());
+  return model_.workspace_bytes(*bindings.entry, bindings.dims.data(), bindings.stage);
 }
 
 Address Executor::callers_workspace(size_t bytes) const {

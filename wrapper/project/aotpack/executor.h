@@ -36,6 +36,11 @@ class Executor {
     const Recording* found = find(bindings);
     return found ? *found : capture(bindings);
   }
+  // Waits for the stream, and reads the sizes that a stage ends by measuring. After the last stage,
+  // or a fault, there are none.
+  std::vector<int64_t> measure(const Recording& recording, CUstream stream);
+  // Follows a measure. The run keeps its weights, and what its arena holds.
+  const Recording& next_stage(const Bindings& bindings, CUstream stream);
   uint64_t captures() const { return graphs_.captures(); }
 
   // Orders the stream after the previous run, which one that carried that run already is.
@@ -59,6 +64,7 @@ class Executor {
 
  private:
   void await_runs();
+  Scratch larger_than(size_t size, size_t bytes) const;
   size_t workspace_bytes(const Bindings& bindings) const;
   Address callers_workspace(size_t bytes) const;
 
@@ -70,6 +76,7 @@ class Executor {
   std::shared_ptr<const Weights> weights_;
   std::vector<std::shared_ptr<const Weights>> captured_weights_;
   Scratch arena_;
+  PinnedMemory sizes_;  // allocated by the first measure
   GraphCache graphs_;
 };
 

@@ -17,7 +17,8 @@ const Recording& GraphCache::add(const Resources& resources, const Bindings& bin
   if (!capture_stream_.get()) {
     capture_stream_ = make_stream(resources.model.device(), CU_STREAM_NON_BLOCKING);
   }
-  const Variant variant = resources.model.variant(*bindings.entry, bindings.dims.data());
+  const Variant variant =
+      resources.model.variant(*bindings.entry, bindings.dims.data(), bindings.stage);
   Recording spare, unfit;  // what is left of either is destroyed last
   if (runs_.size() == capacity_) {
     const auto victim = victim_for(bindings.entry, variant);

@@ -12,7 +12,7 @@ constexpr int kProgrammaticGraphVersion = 12030;
 
 void Launcher::launch_all() {
   const int64_t* dims = bindings_.dims.data();
-  model_.variant(*bindings_.entry, dims).launch(*this, dims);
+  model_.variant(*bindings_.entry, dims, bindings_.stage).launch(*this, dims);
 }
 
 void Launcher::launch(size_t kernel, const Grid& grid, std::initializer_list<Arg> args) {
@@ -85,6 +85,10 @@ void Launcher::repeat_while(Address, int64_t, Steps) {
 
 void Launcher::if_else(Address, Steps, Steps) {
   throw std::logic_error("a branch on a predicate cannot be part of one graph");
+}
+
+void Launcher::measure(std::initializer_list<Address>) {
+  throw std::logic_error("a measure cannot be part of one graph");
 }
 
 }  // namespace AOTPACK_NAMESPACE

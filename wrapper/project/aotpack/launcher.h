@@ -12,12 +12,13 @@ namespace AOTPACK_NAMESPACE {
 // What a caller chooses of a run.
 struct Bindings {
   const Entry* entry = nullptr;
-  std::vector<int64_t> dims;
+  std::vector<int64_t> dims;  // the inputs', then the measured, which are typical until known
   std::vector<Address> inputs, outputs, states;
+  size_t stage = 0;
 
   bool operator==(const Bindings& other) const {
     return entry == other.entry && dims == other.dims && inputs == other.inputs &&
-           outputs == other.outputs && states == other.states;
+           outputs == other.outputs && states == other.states && stage == other.stage;
   }
 };
 
@@ -28,7 +29,8 @@ struct Resources {
   Address arena, status;
 };
 
-// It adds to one graph, and so cannot take a predicate. The model's context must be current.
+// It adds to one graph, and so cannot take a predicate or a measure. The model's context must be
+// current.
 class Launcher : public Run {
  public:
   Launcher(const Resources& resources, const Bindings& bindings, CUstream stream)
@@ -50,6 +52,7 @@ class Launcher : public Run {
   void join_branches() final;
   void repeat_while(Address predicate, int64_t at_most, Steps body) override;
   void if_else(Address predicate, Steps then, Steps otherwise) override;
+  void measure(std::initializer_list<Address> sizes) override;
 
  protected:
   // Not called for a launch that is skipped.

@@ -31,11 +31,13 @@ class Model {
   std::shared_ptr<const Weights> weights() const;
   void swap_weights(const char* package);
 
-  Variant variant(const Entry& entry, const int64_t* dims) const {
-    return entry.choose_variant(architecture_, dims);
+  Variant variant(const Entry& entry, const int64_t* dims, size_t stage = 0) const {
+    Variant variant = entry.choose_variant(architecture_, dims);
+    while (stage-- > 0) variant = *variant.next;
+    return variant;
   }
-  size_t workspace_bytes(const Entry& entry, const int64_t* dims) const {
-    return variant(entry, dims).workspace_bytes(dims);
+  size_t workspace_bytes(const Entry& entry, const int64_t* dims, size_t stage = 0) const {
+    return variant(entry, dims, stage).workspace_bytes(dims);
   }
 
   // Returns a kernel's function, opted in to so much dynamic shared memory.

@@ -145,6 +145,9 @@ class Run {
   virtual void repeat_while(Address predicate, int64_t at_most, Steps body) = 0;
   virtual void if_else(Address predicate, Steps then, Steps otherwise) = 0;
 
+  // Ends a stage. Each address holds the int64 size of the next dimension that depends on data.
+  virtual void measure(std::initializer_list<Address> sizes) = 0;
+
  protected:
   ~Run() = default;
 };
@@ -200,11 +203,22 @@ struct Architecture {
   const char* driver_name;
 };
 
-// The steps for some architectures and shapes.
+// The steps for some architectures and shapes, up to the next measure.
 struct Variant {
   int64_t (*workspace_bytes)(const int64_t* dims);
   void (*launch)(Run& run, const int64_t* dims);
-  bool has_predicates = false;
+  bool waits = false;             // the host does, for a predicate or a measure
+  const Variant* next = nullptr;  // the stage after the measure
+};
+
+// An entry's sizes that depend on data. Its functions find them after the inputs' dimensions.
+struct Measuring {
+  Span<aotpack_dim> dims;
+  Span<size_t> output_needs;  // how many of them each output's shape waits for
+
+  void (*output_shapes)(ShapeWriter& shapes, const int64_t* dims);
+  // Returns the rule that the last of those that are known breaks, or null.
+  const char* (*broken_guard)(size_t known, const int64_t* dims);
 };
 
 // A function of the model. All entries have the same states, though maybe in other shapes.
@@ -217,11 +231,17 @@ struct Entry {
   Span<aotpack_port> states;
   Span<Alias> aliases;
 
-  // Writes the shapes of the inputs, the outputs and the states, in that order.
+  // Writes the shapes of the inputs, the outputs and the states, in that order. A size that depends
+  // on data is -1.
   void (*port_shapes)(ShapeWriter& shapes, const int64_t* dims);
   // Returns the rule that the dimensions break, or null.
   const char* (*broken_guard)(const int64_t* dims);
   Variant (*choose_variant)(size_t architecture, const int64_t* dims);
+  const Measuring* measuring = nullptr;
+
+  bool depends_on_data(size_t output) const {
+    return measuring && measuring->output_needs[output] > 0;
+  }
 };
 
 struct Plan {

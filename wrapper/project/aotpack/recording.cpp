@@ -33,6 +33,9 @@ class Recording::Recorder final : public Launcher {
     steps_.push_back(std::move(branch));
   }
 
+  void measure(std::initializer_list<Address> sizes) override { sizes_ = sizes; }
+  const std::vector<Address>& sizes() const { return sizes_; }
+
  private:
   bool capturing() const { return !kernels_.empty(); }
 
@@ -76,12 +79,14 @@ class Recording::Recorder final : public Launcher {
   std::vector<Segment>& spares_;
   std::vector<Step> steps_;      // of the innermost list that is being recorded
   std::vector<size_t> kernels_;  // of the segment that is being captured
+  std::vector<Address> sizes_;
 };
 
 Recording::Recording(const Resources& resources, const Bindings& bindings, CUstream stream,
                      Recording& spare) {
   Recorder recorder(resources, bindings, stream, segments_, spare.segments_);
   steps_ = recorder.record([&] { recorder.launch_all(); });
+  sizes_ = recorder.sizes();
 }
 
 bool Recording::replay(const std::vector<Step>& steps, CUstream stream, StatusWord& status) const {

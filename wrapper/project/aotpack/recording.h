@@ -1,4 +1,4 @@
-// A run as CUDA graphs: one for each stretch of launches between predicates.
+// A stage of a run as CUDA graphs: one for each stretch of launches between predicates.
 #pragma once
 
 #include <vector>
@@ -20,6 +20,9 @@ class Recording {
 
   // Waits for the stream at each predicate, and ends there if a kernel has reported a fault.
   void replay(CUstream stream, StatusWord& status) const { replay(steps_, stream, status); }
+
+  // Where the sizes lie that the stage ends by measuring.
+  const std::vector<Address>& sizes() const { return sizes_; }
 
  private:
   class Recorder;
@@ -44,6 +47,7 @@ class Recording {
 
   std::vector<Segment> segments_;  // in the plan's order
   std::vector<Step> steps_;
+  std::vector<Address> sizes_;
 };
 
 }  // namespace AOTPACK_NAMESPACE

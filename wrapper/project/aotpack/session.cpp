@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "aotpack/dtype.h"
+
 namespace AOTPACK_NAMESPACE {
 namespace {
 
@@ -47,6 +49,24 @@ void Session::check_status() {
   executor_.report_fault();
 }
 
+void Session::copy_output(size_t index, void* to, aotpack_memory memory, size_t room) {
+  const aotpack_tensor from = output(index);
+  const size_t bytes = byte_size(from.dtype, from.shape, from.rank);
+  if (bytes == 0) return;
+  if (!to || room < bytes) refuse(format("output %zu needs room for %zu bytes", index, bytes));
+  if (memory != AOTPACK_HOST && memory != AOTPACK_DEVICE)
+    refuse("a copy must be in host or device memory");
+  const ContextScope scope(model_->device().context());
+  const CUstream stream = stream_.get();
+  const Address source = reinterpret_cast<Address>(from.data);
+  executor_.begin(stream);
+  check(memory == AOTPACK_HOST
+            ? driver().cuMemcpyDtoHAsync_v2(to, source, bytes, stream)
+            : driver().cuMemcpyDtoDAsync_v2(reinterpret_cast<Address>(to), source, bytes, stream),
+        "copy an output");
+  check(driver().cuStreamSynchronize(stream), "copy an output");
+}
+
 void Session::check_state(const Entry& entry, const State* state) const {
   if (state && &state->model() != model_.get()) refuse("the state belongs to another model");
   if (!state && entry.states.size() > 0) {
@@ -60,6 +80,10 @@ void Session::bind(const Call& call, bool capturing) {
   const int64_t* dims = call.shapes().dims();
   bindings_.entry = &call.entry();
   bindings_.dims.assign(dims, dims + call.entry().dims.size());
+  if (const Measuring* measuring = call.entry().measuring) {
+    for (const aotpack_dim& dim : measuring->dims) bindings_.dims.push_back(dim.typical);
+  }
+  bindings_.stage = 0;
   bindings_.inputs.clear();
   bindings_.outputs.clear();
   if (staging_.size() < call.size()) staging_.resize(call.size());
@@ -79,9 +103,10 @@ Address Session::address_of(const Call& call, size_t port, bool capturing) {
 }
 
 void Session::join_capture(const Call& call, CUstream stream) {
-  if (model_->variant(call.entry(), call.shapes().dims()).has_predicates) {
+  if (model_->variant(call.entry(), call.shapes().dims()).waits) {
     refuse(
-        "a run that loops or branches on data cannot join a capture: the host waits for the data");
+        "a run that loops, branches or takes a size from data cannot join a capture: the host "
+        "waits for the data");
   }
   if (call.entry().states.size() > 0) {
     refuse(
@@ -94,6 +119,7 @@ void Session::join_capture(const Call& call, CUstream stream) {
 }
 
 void Session::replay(const Call& call, State* state, CUstream stream) {
+  results_.start(call);
   bind(call, /*capturing=*/false);
   std::optional<State::Lease> lease;
   if (call.entry().states.size() > 0) {
@@ -108,7 +134,7 @@ void Session::replay(const Call& call, State* state, CUstream stream) {
   try {
     if (lease) lease->begin(stream);
     copy_host_tensors(call, 0, bindings_.inputs.size(), stream);
-    executor_.replay(*recording, stream);
+    replay_stages(*recording, stream);
     copy_host_tensors(call, bindings_.inputs.size(), call.size(), stream);
     if (lease) lease->end(stream);
     executor_.end(stream);
@@ -119,10 +145,19 @@ void Session::replay(const Call& call, State* state, CUstream stream) {
   }
 }
 
+void Session::replay_stages(const Recording& first, CUstream stream) {
+  for (const Recording* stage = &first;; stage = &executor_.next_stage(bindings_, stream)) {
+    executor_.replay(*stage, stream);
+    const std::vector<int64_t> sizes = executor_.measure(*stage, stream);
+    if (sizes.empty()) return;
+    results_.bind(sizes, bindings_, executor_);
+  }
+}
+
 // Copies the host tensors among ports [first, last): inputs to the device, outputs from it.
 void Session::copy_host_tensors(const Call& call, size_t first, size_t last, CUstream stream) {
   for (size_t i = first; i < last; ++i) {
-    if (call[i].memory != AOTPACK_HOST || call.bytes(i) == 0) continue;
+    if (call.bytes(i) == 0 || call[i].memory != AOTPACK_HOST) continue;
     const Address staged = staging_[i].memory.get();
     check(call.is_input(i)
               ? driver().cuMemcpyHtoDAsync_v2(staged, call[i].data, call.bytes(i), stream)

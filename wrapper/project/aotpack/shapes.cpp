@@ -9,12 +9,6 @@
 namespace AOTPACK_NAMESPACE {
 namespace {
 
-size_t total_rank(Span<aotpack_port> ports) {
-  size_t total = 0;
-  for (const aotpack_port& port : ports) total += port.rank;
-  return total;
-}
-
 std::string axes_text(const aotpack_port& port) {
   std::string text = "[";
   for (const aotpack_axis& axis : Span<aotpack_axis>(port.axes, port.rank)) {
@@ -29,6 +23,28 @@ std::string has_shape(const char* role, const aotpack_port& port, const aotpack_
                 shape_text(tensor.shape, tensor.rank).c_str());
 }
 
+// The role is "input" or "output".
+void check_count(const char* role, Span<aotpack_port> ports, Tensors tensors) {
+  const size_t given = tensors.begin() ? tensors.size() : 0;
+  if (given != ports.size()) {
+    refuse(format("the number of %ss must be %zu, not %zu", role, ports.size(), given));
+  }
+}
+
+void check_type_and_rank(const char* role, const aotpack_port& port, const aotpack_tensor& tensor) {
+  if (tensor.dtype != port.dtype) {
+    refuse(format("%s %s must be %s, not %s", role, quote(port.name).c_str(),
+                  describe(port.dtype).name, describe(tensor.dtype).name));
+  }
+  if (tensor.rank > 0 && !tensor.shape) {
+    refuse(format("%s %s has a null shape", role, quote(port.name).c_str()));
+  }
+  if (tensor.rank != port.rank) {
+    refuse(format("%s, but must have rank %zu: %s", has_shape(role, port, tensor).c_str(),
+                  port.rank, axes_text(port).c_str()));
+  }
+}
+
 }  // namespace
 
 const Entry& entry_at(const Plan& plan, size_t index) {
@@ -36,26 +52,19 @@ const Entry& entry_at(const Plan& plan, size_t index) {
   refuse(format("there is no entry %zu; the model has %zu", index, plan.entries.size()));
 }
 
-void check_signature(const char* role, Span<aotpack_port> ports, Tensors tensors) {
-  const size_t given = tensors.begin() ? tensors.size() : 0;
-  if (given != ports.size()) {
-    refuse(format("the number of %ss must be %zu, not %zu", role, ports.size(), given));
+size_t total_rank(Span<aotpack_port> ports) {
+  size_t total = 0;
+  for (const aotpack_port& port : ports) total += port.rank;
+  return total;
+}
+
+std::string dims_text(const Entry& entry, const int64_t* dims, size_t measured) {
+  std::string text;
+  for (size_t i = 0, given = entry.dims.size(); i < given + measured; ++i) {
+    const aotpack_dim& dim = i < given ? entry.dims[i] : entry.measuring->dims[i - given];
+    text += format("%s%s=%" PRId64, i ? ", " : "", dim.name, dims[i]);
   }
-  for (size_t i = 0; i < ports.size(); ++i) {
-    const aotpack_port& port = ports[i];
-    const aotpack_tensor& tensor = tensors[i];
-    if (tensor.dtype != port.dtype) {
-      refuse(format("%s %s must be %s, not %s", role, quote(port.name).c_str(),
-                    describe(port.dtype).name, describe(tensor.dtype).name));
-    }
-    if (tensor.rank > 0 && !tensor.shape) {
-      refuse(format("%s %s has a null shape", role, quote(port.name).c_str()));
-    }
-    if (tensor.rank != port.rank) {
-      refuse(format("%s, but must have rank %zu: %s", has_shape(role, port, tensor).c_str(),
-                    port.rank, axes_text(port).c_str()));
-    }
-  }
+  return text;
 }
 
 Shapes::Shapes(const Entry& entry, Tensors inputs)
@@ -63,7 +72,9 @@ Shapes::Shapes(const Entry& entry, Tensors inputs)
       dims_(entry.dims.size()),
       first_output_size_(total_rank(entry.inputs)),
       first_state_size_(first_output_size_ + total_rank(entry.outputs)) {
-  check_signature("input", entry.inputs, inputs);
+  check_count("input", entry.inputs, inputs);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    check_type_and_rank("input", entry.inputs[i], inputs[i]);
   read_dims(inputs);
 
   sizes_.resize(first_state_size_ + total_rank(entry.states));
@@ -74,7 +85,7 @@ Shapes::Shapes(const Entry& entry, Tensors inputs)
     check_input(entry.inputs[i], inputs[i], want);
   }
   if (const char* rule = entry.broken_guard(dims())) {
-    refuse(format("%s (%s)", rule, dims_text().c_str()));
+    refuse(format("%s (%s)", rule, dims_text(entry, dims(), 0).c_str()));
   }
 }
 
@@ -105,9 +116,11 @@ void Shapes::check_input(const aotpack_port& port, const aotpack_tensor& input,
 }
 
 void Shapes::check_outputs(Tensors outputs) const {
-  check_signature("output", entry_.outputs, outputs);
+  check_count("output", entry_.outputs, outputs);
   const int64_t* want = sizes_.data() + first_output_size_;
-  for (size_t i = 0; i < outputs.size(); want += outputs[i++].rank) {
+  for (size_t i = 0; i < outputs.size(); want += entry_.outputs[i++].rank) {
+    if (entry_.depends_on_data(i)) continue;
+    check_type_and_rank("output", entry_.outputs[i], outputs[i]);
     if (std::equal(want, want + outputs[i].rank, outputs[i].shape)) continue;
     refuse(format("%s, but these inputs give %s",
                   has_shape("output", entry_.outputs[i], outputs[i]).c_str(),
@@ -136,14 +149,6 @@ std::string Shapes::explain_size(const aotpack_axis& axis, int64_t size) const {
                   quote(entry_.inputs[source.input].name).c_str(), size);
   }
   return format("%s, which is %" PRId64, axis.expression, size);
-}
-
-std::string Shapes::dims_text() const {
-  std::string text;
-  for (size_t i = 0; i < dims_.size(); ++i) {
-    text += format("%s%s=%" PRId64, i ? ", " : "", entry_.dims[i].name, dims_[i]);
-  }
-  return text;
 }
 
 }  // namespace AOTPACK_NAMESPACE

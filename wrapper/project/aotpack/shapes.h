@@ -13,8 +13,10 @@ using Tensors = Span<aotpack_tensor>;
 // Refuses an index that is no entry's.
 const Entry& entry_at(const Plan& plan, size_t index);
 
-// Checks the count, types and ranks of a caller's tensors. The role is "input" or "output".
-void check_signature(const char* role, Span<aotpack_port> ports, Tensors tensors);
+size_t total_rank(Span<aotpack_port> ports);
+
+// Names the sizes of the inputs' dimensions, and of so many measured ones.
+std::string dims_text(const Entry& entry, const int64_t* dims, size_t measured);
 
 // Dimensions that are within their ranges and pass every guard, and the shapes that they give.
 class Shapes {
@@ -36,7 +38,6 @@ class Shapes {
   void check_input(const aotpack_port& port, const aotpack_tensor& input,
                    const int64_t* want) const;
   std::string explain_size(const aotpack_axis& axis, int64_t size) const;
-  std::string dims_text() const;
 
   const Entry& entry_;
   std::vector<int64_t> dims_;

@@ -1,5 +1,7 @@
 #include "aotpack/runner/request.h"
 
+#include <algorithm>
+
 #include "aotpack/checksum.h"
 
 namespace AOTPACK_NAMESPACE {
@@ -7,6 +9,10 @@ namespace {
 
 aotpack_tensor view_of(HostTensor& tensor) {
   return {tensor.data.data(), AOTPACK_HOST, tensor.dtype, tensor.shape.size(), tensor.shape.data()};
+}
+
+void allocate(HostTensor& tensor) {
+  tensor.data.resize(byte_size(tensor.dtype, tensor.shape.data(), tensor.shape.size()));
 }
 
 void remove_fixed_inputs(NamedTensors& inputs, Span<FixedInput> fixed_inputs) {
@@ -48,8 +54,25 @@ Request::Request(const Package& package, const Engine& engine, size_t entry,
     output.dtype = port->dtype;
     output.shape.resize(port->rank);
     require_ok(engine, engine.output_shape(entry, inputs(), i, output.shape.data()));
-    output.data.resize(byte_size(output.dtype, output.shape.data(), output.shape.size()));
-    output_views_.push_back(view_of(output));
+    if (std::count(output.shape.begin(), output.shape.end(), -1) > 0) {
+      measured_.push_back(i);
+      output_views_.emplace_back();
+    } else {
+      allocate(output);
+      output_views_.push_back(view_of(output));
+    }
+  }
+}
+
+void Request::run(Engine& engine) {
+  require_ok(engine, engine.run(entry_, inputs(), outputs()));
+  for (const size_t i : measured_) {
+    aotpack_tensor measured{};
+    require_ok(engine, engine.measured_output(i, &measured));
+    HostTensor& output = outputs_.at(engine.output(entry_, i)->name);
+    output.shape.assign(measured.shape, measured.shape + measured.rank);
+    allocate(output);
+    require_ok(engine, engine.copy_output(i, output.data.data(), output.data.size()));
   }
 }
 

@@ -19,7 +19,7 @@ class Request {
   Request& operator=(const Request&) = delete;
 
   size_t entry() const { return entry_; }
-  void run(Engine& engine) const { require_ok(engine, engine.run(entry_, inputs(), outputs())); }
+  void run(Engine& engine);
 
   // Views of host memory, in the model's order.
   Engine::Tensors inputs() const { return {input_views_.data(), input_views_.size()}; }
@@ -31,6 +31,7 @@ class Request {
   const size_t entry_;
   NamedTensors inputs_, outputs_;
   std::vector<aotpack_tensor> input_views_, output_views_;
+  std::vector<size_t> measured_;  // the outputs whose shapes depend on data; their views are blank
 };
 
 }  // namespace AOTPACK_NAMESPACE

@@ -35,7 +35,7 @@ class Commands {
     if (files_.empty() || files_.size() % 2 != 0) throw UsageError("run takes pairs of files");
     load();
     for (size_t i = 0; i < files_.size(); i += 2) {
-      const Request request(package_, engine_, entry_of(files_[i]), files_[i].path);
+      Request request(package_, engine_, entry_of(files_[i]), files_[i].path);
       request.run(engine_);
       write_safetensors(files_[i + 1].path, request.named_outputs());
     }
@@ -73,7 +73,7 @@ class Commands {
 
   bool validate(const std::string& name, size_t entry, const std::string& inputs,
                 const std::string& outputs) {
-    const Request request(package_, engine_, entry, inputs);
+    Request request(package_, engine_, entry, inputs);
     const NamedTensors expected = read_safetensors(outputs);
     if (expected.empty()) refuse(outputs + " has no expected outputs");
     for (const auto& want : expected) {
@@ -104,9 +104,9 @@ class Commands {
       return true;
     }
     if (files_.empty()) require_samples();
-    const Request request(package_, engine_,
-                          files_.empty() ? package_.samples[0].entry : entry_of(files_[0]),
-                          files_.empty() ? in_package(package_.samples[0].inputs) : files_[0].path);
+    Request request(package_, engine_,
+                    files_.empty() ? package_.samples[0].entry : entry_of(files_[0]),
+                    files_.empty() ? in_package(package_.samples[0].inputs) : files_[0].path);
     const double start = time_start(arguments_.device, [&] {
       load();
       request.run(engine_);

@@ -27,6 +27,8 @@ class Engine {
   virtual aotpack_status run(size_t entry, Tensors inputs, Tensors outputs) = 0;
   virtual aotpack_status enqueue(size_t entry, WhichState state, Tensors inputs, Tensors outputs,
                                  CUstream stream) = 0;
+  virtual aotpack_status measured_output(size_t index, aotpack_tensor* tensor) const = 0;
+  virtual aotpack_status copy_output(size_t index, void* host, size_t bytes) = 0;
   virtual aotpack_status status() = 0;
   virtual aotpack_status reset(WhichState state) = 0;
 

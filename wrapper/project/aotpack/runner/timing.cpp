@@ -53,6 +53,7 @@ class Stopwatch {
   }
 
   aotpack_tensor to_device(aotpack_tensor tensor) {
+    if (!tensor.data) return tensor;  // its shape depends on data
     const size_t bytes = byte_size(tensor.dtype, tensor.shape, tensor.rank);
     const Address address = memory_.emplace_back(allocate(device_, bytes)).get();
     if (bytes > 0) {
