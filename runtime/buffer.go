@@ -87,6 +87,22 @@ func (b *Buffer) Download() (to *tensor.Tensor, err error) {
 // Close frees the memory, which no queued run may still use.
 func (b *Buffer) Close() error { return b.do(b.release) }
 
+// Download returns a copy of a tensor on the model's device, such as an output that lies in a
+// session's memory. It does not wait for runs queued by Session.Enqueue.
+func (m *Model) Download(from DeviceTensor) (to *tensor.Tensor, err error) {
+	if _, err := tensor.ByteSize(from.DType, from.Shape); err != nil {
+		return nil, invalidInput(err)
+	}
+	err = m.do(func(t driver.Thread) error {
+		to, err = download(t, from, m.copies)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return to, nil
+}
+
 func download(t driver.Thread, from DeviceTensor, stream driver.Stream) (*tensor.Tensor, error) {
 	to := tensor.New(from.DType, slices.Clone(from.Shape)...)
 	return to, cmp.Or(t.Download(to.Data, from.Address, stream), t.Synchronize(stream))

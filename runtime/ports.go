@@ -16,8 +16,6 @@ type Port struct {
 	// Shape has a number, a dimension's name or an expression such as "past + seq" for each axis.
 	// It is for people; OutputShapes computes sizes.
 	Shape []string
-	// DependsOnData marks an output whose shape only a run can tell.
-	DependsOnData bool
 }
 
 // A Dim is a size that may change from run to run, between Min and Max inclusive.
@@ -93,9 +91,9 @@ func (e Entry) Outputs() []Port { return e.describe(e.plan.Outputs) }
 func (e Entry) States() []Port { return e.describe(e.plan.States) }
 
 func (e Entry) describe(ports []*plan.Port) []Port {
-	described, needs := make([]Port, len(ports)), e.plan.Needs()
+	described := make([]Port, len(ports))
 	for i, port := range ports {
-		described[i] = Port{Name: port.Name, DType: port.Type(), DependsOnData: needs.Of(port.Shape...) > 0}
+		described[i] = Port{Name: port.Name, DType: port.Type()}
 		for _, size := range port.Shape {
 			described[i].Shape = append(described[i].Shape, e.plan.Format(size))
 		}

@@ -59,7 +59,7 @@ func (s *Session) Run(ctx context.Context, inputs map[string]*tensor.Tensor) (ma
 // must have the shape that Package.OutputShapes gives, and may not overlap another tensor unless the
 // package allows that. Work on other streams that writes the inputs must have finished.
 //
-// An output whose shape [Port.DependsOnData] need not be in outputs: the run stores it there. It lies in
+// An output whose shape depends on data need not be in outputs: the run stores it there. It lies in
 // the session's memory, until the session's next run.
 func (s *Session) RunDevice(ctx context.Context, inputs, outputs map[string]DeviceTensor) error {
 	return s.Call("", nil).RunDevice(ctx, inputs, outputs)

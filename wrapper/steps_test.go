@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/aot/plantest"
 	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/runtime"
@@ -19,14 +20,20 @@ import (
 // A run of "steer" that starts from this hash faults before its first predicate.
 const faultingHash = 0
 
+// The entry "sized" takes the shape of its table from remainders of the hash.
+const rowsDivisor, mostRows, columnsDivisor = 13, 11, 3
+
 // flow returns a model whose state is a hash of all its launches. The entry "steer" has every kind
 // of loop and branch. The entry "plain" has two variants, branches, a launch that odd sizes skip,
-// and a workspace that grows with the size. Its kernels do not wait for the ones before them, so
+// and a workspace that grows with the size. The entry "sized" measures twice, and its workspace
+// grows on the way. Its kernels do not wait for the ones before them, so
 // their launches may be programmatic only on the simulator.
 func flow(t *testing.T, programmatic bool) *plantest.Plan {
 	p := plantest.New("flow")
 	p.Kernel("mix", readFile(t, "testdata/mix.cu"))
 	p.Kernel("fault_on", readFile(t, "testdata/fault_on.cu"))
+	p.Kernel("remainder_of", readFile(t, "testdata/remainder.cu"))
+	p.Kernel("spread", readFile(t, "testdata/spread.cu"))
 	wrappertest.AddKernels(t, p, "fill")
 	var n plantest.Expr
 	var hash, flag, result plantest.Buffer
@@ -69,6 +76,20 @@ func flow(t *testing.T, programmatic bool) *plantest.Plan {
 			p.Unless(n.Sub(20))
 		}
 	}
+
+	entry("sized")
+	size, kept := p.Scratch("size", tensor.Int64), p.Scratch("kept", tensor.Int32)
+	measure := func(name string, divisor, most int64) plantest.Expr {
+		mix(plantest.Int32(n))()
+		p.Launch(plantest.Launch{Kernel: "remainder_of", Args: []any{hash, divisor, size, kept}})
+		return p.Measure(name, most, size)
+	}
+	fill(kept, p.Size(1))()
+	rows := measure("rows", rowsDivisor, mostRows)
+	fill(p.Scratch("wide", tensor.Int32, rows, 100), rows)()
+	columns := measure("columns", columnsDivisor, columnsDivisor)
+	p.Entry.Guards = append(p.Entry.Guards, &plan.Guard{Slack: rows.Add(columns).Sub(2).Index, Message: "too few"})
+	p.Launch(plantest.Launch{Kernel: "spread", Grid: []any{rows.Mul(columns)}, Args: []any{kept, p.Output("table", tensor.Int32, rows, columns)}})
 	return p
 }
 
@@ -78,7 +99,8 @@ type flowRun struct {
 	n, place int
 }
 
-// flowResults returns what the runs give on one state. A fault gives -1, and resets the state.
+// flowResults returns what the runs give on one state. A fault gives -1, and resets the state. A table
+// adds its elements, and a thousand for each row.
 func flowResults(runs []flowRun) (results []int64) {
 	var hash int
 	mix := func(values ...int) {
@@ -93,6 +115,17 @@ func flowResults(runs []flowRun) (results []int64) {
 			mix(r.n, 0)
 		case r.entry == "plain":
 			mix(r.n, 1)
+		case r.entry == "sized":
+			mix(r.n)
+			rows := hash % rowsDivisor
+			mix(r.n)
+			if columns := hash % columnsDivisor; rows > mostRows || rows+columns < 2 {
+				results, hash = append(results, -1), 0
+			} else {
+				size := rows * columns // The table counts up from 3.
+				results = append(results, int64(hash+1000*rows+size*(size+5)/2))
+			}
+			continue
 		case hash == faultingHash:
 			results = append(results, -1)
 			continue
@@ -125,6 +158,8 @@ func flowRuns() []flowRun {
 		r := flowRun{"plain", random.IntN(8 + i/150*12), random.IntN(16)}
 		if random.IntN(4) == 0 && i/100 != 5 {
 			r.entry, r.n = "steer", r.n%6
+		} else if random.IntN(6) == 0 && i/100 != 5 {
+			r.entry, r.n, r.place = "sized", r.n%2, 0
 		}
 		if random.IntN(3) == 0 {
 			r = runs[max(0, len(runs)-1-random.IntN(40))]
@@ -212,8 +247,8 @@ func replayInGo(t *testing.T, b bench, runs []flowRun, log string) (results []in
 	for _, r := range runs {
 		input := x.Tensor()
 		input.Shape[0] = int64(r.n)
-		err := session.Call(r.entry, state).RunDevice(t.Context(),
-			map[string]runtime.DeviceTensor{"x": input}, map[string]runtime.DeviceTensor{"result": places[r.place].Tensor()})
+		outputs := map[string]runtime.DeviceTensor{"result": places[r.place].Tensor()}
+		err := session.Call(r.entry, state).RunDevice(t.Context(), map[string]runtime.DeviceTensor{"x": input}, outputs)
 		if _, faulted := errors.AsType[*runtime.FaultError](err); faulted {
 			must(t, state.Reset())
 			results = append(results, -1)
@@ -222,7 +257,16 @@ func replayInGo(t *testing.T, b bench, runs []flowRun, log string) (results []in
 		must(t, err)
 		result, err := places[r.place].Download()
 		must(t, err)
-		results = append(results, result.Int(0))
+		sum := result.Int(0)
+		if on, ok := outputs["table"]; ok {
+			table, err := model.Download(on)
+			must(t, err)
+			sum += 1000 * table.Shape[0]
+			for i := range table.Len() {
+				sum += table.Int(i)
+			}
+		}
+		results = append(results, sum)
 	}
 	return results
 }

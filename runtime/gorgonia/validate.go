@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"unsafe"
 
 	"gorgonia.org/cu"
@@ -99,7 +100,7 @@ func emptyOutputs(entry runtime.Entry, inputs hostTensors) (hostTensors, error) 
 	}
 	outputs := hostTensors{}
 	for _, port := range entry.Outputs() {
-		if !port.DependsOnData {
+		if !slices.Contains(shapes[port.Name], -1) {
 			outputs[port.Name] = tensor.New(port.DType, shapes[port.Name]...)
 		}
 	}
