@@ -1,6 +1,6 @@
-// Package buffers decides which states are updated where they lie.
+// Package buffers decides which states and carried values are updated where they lie.
 //
-// Until then a program is pure: a state's new value has a buffer of its own, which Replaces the old.
+// Until then a program is pure: a new value has a buffer of its own, which Replaces the old.
 // That leaves fusion only reads after writes to respect. Here, and in the passes that follow, a
 // write must also wait for the reads of what it overwrites.
 package buffers
@@ -14,94 +14,122 @@ import (
 	"github.com/aotpack/aotpack/aot/plan"
 )
 
-// maxCopies is how many states one launch copies back.
+// maxCopies is how many values one launch copies back.
 const maxCopies = 16
 
-// UpdateInPlace gives each new value the memory of the state that it replaces, if the kernels that need the
-// old one can run first. Any other stays in the arena, and is copied over the old at the end of the run.
+// UpdateInPlace gives each new value the memory of the one that it replaces, if the kernels that need the
+// old one can run first. Failing that, a loop's trips may take turns in two halves of a buffer. Any other
+// stays in the arena, and is copied over the old at the end of the trip or the run.
 func UpdateInPlace(program *loop.Program, p policy.Policy) {
-	kernels := program.Kernels()
+	u := updater{program, p}
+	loop.Walk(program.Steps, func(step loop.Step) {
+		if r, ok := step.(*loop.Repeat); ok {
+			r.Body, r.Next = u.update(r.Body, r.Next, r), nil
+		}
+	})
+	var states []*loop.Buffer
+	for _, buffer := range loop.Writes(program.Steps...) {
+		if buffer.Space == plan.Buffer_STATE && !slices.Contains(states, buffer) {
+			states = append(states, buffer)
+		}
+	}
+	program.Steps = u.update(program.Steps, states, nil)
+}
+
+type updater struct {
+	*loop.Program
+	policy.Policy
+}
+
+// update places the new values that steps write, which are the body of the loop if there is one.
+func (u updater) update(steps []loop.Step, values []*loop.Buffer, within *loop.Repeat) []loop.Step {
 	var copies loop.Kernel
-	for _, next := range writtenStates(kernels) {
-		if next.Replaces == nil {
-			p.Explainf(policy.InPlace, "%q is updated in place, by a scatter", next.Name)
+	for _, next := range values {
+		old := next.Replaces
+		if old == nil {
+			u.Explainf(policy.InPlace, "%q is updated in place, by a scatter", next.Name)
 			continue
 		}
-		old, ordered := next.Replaces, readersFirst(kernels, next)
+		if firstWriter(steps, next) < 0 { // It is empty.
+			continue
+		}
+		ordered := readersFirst(steps, next)
 		old.Holds = next.Holds
-		if reader := lateReader(ordered, next); reader != nil {
-			p.Explainf(policy.InPlace, "%q is copied back at the end, since %s still reads its old value",
-				old.Name, loop.Describe(program.Sources, reader.Origins))
+		switch reader := lateReader(ordered, next); {
+		case reader == nil:
+			u.Explainf(policy.InPlace, "%q is updated in place", old.Name)
+			steps, old.Updated = ordered, true
+			u.merge(steps, next, old)
+		case within != nil && u.alternate(within, next):
+			u.Explainf(policy.InPlace, "%q takes turns in two halves of its buffer", old.Name)
+		default:
+			u.Explainf(policy.InPlace, "%q is copied back at the end, since %s still reads its old value", old.Name, loop.Describe(u.Sources, reader.Origins()))
 			next.Space, next.Index, next.Replaces = plan.Buffer_ARENA, 0, nil
-			copies = append(copies, copyBack(program.Pool, kernels, next, old))
-		} else {
-			p.Explainf(policy.InPlace, "%q is updated in place", old.Name)
-			kernels = ordered
-			merge(program.Pool, kernels, next, old)
+			copies = append(copies, copyBack(u.Pool, steps, next, old))
 		}
 	}
-	program.Steps = nil
-	for _, kernel := range slices.AppendSeq(kernels, slices.Chunk(copies, maxCopies)) {
-		program.Steps = append(program.Steps, kernel)
+	for kernel := range slices.Chunk(copies, maxCopies) {
+		steps = append(steps, kernel)
 	}
+	return steps
 }
 
-func writtenStates(kernels []loop.Kernel) (found []*loop.Buffer) {
-	for _, n := range slices.Concat(kernels...) {
-		for _, buffer := range n.Writes() {
-			if buffer.Space == plan.Buffer_STATE && !slices.Contains(found, buffer) {
-				found = append(found, buffer)
-			}
-		}
+func nestsOf(steps ...loop.Step) loop.Kernel { return slices.Concat(loop.KernelsOf(steps)...) }
+
+func writersOf(buffer *loop.Buffer, steps ...loop.Step) loop.Kernel {
+	return slices.DeleteFunc(nestsOf(steps...), func(n *loop.Nest) bool { return !slices.Contains(n.Writes(), buffer) })
+}
+
+func firstWriter(steps []loop.Step, buffer *loop.Buffer) int {
+	return slices.IndexFunc(steps, func(step loop.Step) bool { return slices.Contains(loop.Writes(step), buffer) })
+}
+
+// readersFirst puts off the first step that writes next, with all that must follow it, until after
+// the last that reads the old value. Only kernels change places.
+func readersFirst(steps []loop.Step, next *loop.Buffer) []loop.Step {
+	first, end := firstWriter(steps, next), len(steps)
+	if barrier := slices.IndexFunc(steps[first:], func(step loop.Step) bool { return !isKernel(step) }); barrier >= 0 {
+		end = first + barrier
 	}
-	return found
-}
-
-func writes(buffer *loop.Buffer) func(*loop.Nest) bool {
-	return func(n *loop.Nest) bool { return slices.Contains(n.Writes(), buffer) }
-}
-
-func firstWriter(kernels []loop.Kernel, buffer *loop.Buffer) int {
-	return slices.IndexFunc(kernels, func(k loop.Kernel) bool { return slices.ContainsFunc(k, writes(buffer)) })
-}
-
-// readersFirst puts off the first kernel that writes next, with all that must follow it, until
-// after the last that reads the old value.
-func readersFirst(kernels []loop.Kernel, next *loop.Buffer) []loop.Kernel {
-	first, end := firstWriter(kernels, next), len(kernels)
-	for end > first+1 && !slices.ContainsFunc(kernels[end-1], func(n *loop.Nest) bool { return slices.Contains(n.Reads(), next.Replaces) }) {
+	for end > first+1 && !slices.Contains(loop.Reads(steps[end-1]), next.Replaces) {
 		end--
 	}
-	early, late := slices.Clone(kernels[:first]), []loop.Kernel(nil)
+	early, late := slices.Clone(steps[:first]), []loop.Step(nil)
 	read, written := map[*loop.Buffer]bool{}, map[*loop.Buffer]bool{next: true}
-	mustFollow := func(n *loop.Nest) bool {
-		return slices.ContainsFunc(n.Reads(), func(b *loop.Buffer) bool { return written[b] }) ||
-			slices.ContainsFunc(n.Writes(), func(b *loop.Buffer) bool { return written[b] || read[b] })
-	}
-	for _, k := range kernels[first:end] {
-		if !slices.ContainsFunc(k, mustFollow) {
-			early = append(early, k)
+	for _, step := range steps[first:end] {
+		reads, writes := loop.Reads(step), loop.Writes(step)
+		if !slices.ContainsFunc(reads, func(b *loop.Buffer) bool { return written[b] }) &&
+			!slices.ContainsFunc(writes, func(b *loop.Buffer) bool { return written[b] || read[b] }) {
+			early = append(early, step)
 			continue
 		}
-		late = append(late, k)
-		for _, n := range k {
-			for _, b := range n.Reads() {
-				read[b] = true
-			}
-			for _, b := range n.Writes() {
-				written[b] = true
-			}
+		late = append(late, step)
+		for _, b := range reads {
+			read[b] = true
+		}
+		for _, b := range writes {
+			written[b] = true
 		}
 	}
-	return slices.Concat(early, late, kernels[end:])
+	return slices.Concat(early, late, steps[end:])
 }
 
-// lateReader returns a nest that may read the old value after the new one is written, or nil.
-func lateReader(kernels []loop.Kernel, next *loop.Buffer) *loop.Nest {
-	writers := slices.DeleteFunc(slices.Concat(kernels...), func(n *loop.Nest) bool { return !writes(next)(n) })
-	for _, n := range slices.Concat(kernels[firstWriter(kernels, next):]...) {
-		if slices.Contains(n.Reads(), next.Replaces) && (len(writers) > 1 || n != writers[0] || !readsWhereItWrites(n, next)) {
-			return n
+func isKernel(step loop.Step) bool {
+	_, ok := step.(loop.Kernel)
+	return ok
+}
+
+// lateReader returns nests that may read the old value after the new one is written, or nil.
+func lateReader(steps []loop.Step, next *loop.Buffer) loop.Kernel {
+	writers := writersOf(next, steps...)
+	for _, step := range steps[firstWriter(steps, next):] {
+		if !isKernel(step) && slices.Contains(loop.Reads(step), next.Replaces) {
+			return append(loop.Kernel{}, nestsOf(step)...)
+		}
+		for _, n := range nestsOf(step) {
+			if slices.Contains(n.Reads(), next.Replaces) && (len(writers) > 1 || n != writers[0] || !readsWhereItWrites(n, next)) {
+				return loop.Kernel{n}
+			}
 		}
 	}
 	return nil
@@ -119,44 +147,80 @@ func readsWhereItWrites(n *loop.Nest, next *loop.Buffer) bool {
 	})
 }
 
-// merge makes every nest use old in place of next.
-func merge(pool *loop.Pool, kernels []loop.Kernel, next, old *loop.Buffer) {
-	r := pool.Rewriter(nil)
+// merge makes all of steps use old in place of next.
+func (u updater) merge(steps []loop.Step, next, old *loop.Buffer) {
+	u.move(nestsOf(steps...), next, old, sym.Expr{})
+	loop.Walk(steps, func(step loop.Step) {
+		if _, read := loop.Inside(step); read != nil && *read == next {
+			*read = old
+		}
+	})
+}
+
+// move makes nests find the elements of from in to, at offset. That is 0 for a user's kernel.
+func (u updater) move(nests loop.Kernel, from, to *loop.Buffer, offset sym.Expr) {
+	r := u.Pool.Rewriter(nil)
 	r.Rule = func(v *loop.Value) *loop.Value {
-		if v.Op == loop.Load && v.Buffer == next {
-			return pool.Load(old, v.DType, v.Index, v.Mask)
+		if v.Op == loop.Load && v.Buffer == from {
+			return u.Pool.Load(to, v.DType, v.Index.Add(offset), v.Mask)
 		}
 		return v
 	}
 	rename := func(list []*loop.Buffer) {
 		for i := range list {
-			if list[i] == next {
-				list[i] = old
+			if list[i] == from {
+				list[i] = to
 			}
 		}
 	}
-	for _, n := range slices.Concat(kernels...) {
+	for _, n := range nests {
 		if call, ok := n.Kind.(loop.Call); ok {
 			rename(call.Buffers)
 			rename(call.Reads)
-		} else if writes(next)(n) || slices.Contains(n.Reads(), next) {
+		} else if slices.Contains(n.Writes(), from) || slices.Contains(n.Reads(), from) {
 			for i, operand := range n.Operands {
 				n.Operands[i] = r.Value(operand)
 			}
 			n.Stores = r.Stores(n.Stores)
 			for i := range n.Stores {
-				if n.Stores[i].Buffer == next {
-					n.Stores[i].Buffer = old
+				if s := &n.Stores[i]; s.Buffer == from {
+					s.Buffer, s.Index = to, s.Index.Add(offset)
 				}
 			}
 		}
 	}
 }
 
-func copyBack(pool *loop.Pool, kernels []loop.Kernel, next, old *loop.Buffer) *loop.Nest {
-	nests, i := slices.Concat(kernels...), sym.Index("i", old.Size)
+// alternate doubles the buffer of a carried value, so that each trip reads one half and writes the
+// other, and the last writes the first. It reports false unless only generated kernels, which can
+// be told of the trip, work on that buffer, and the loop has it to itself.
+func (u updater) alternate(r *loop.Repeat, next *loop.Buffer) bool {
+	const wholeVectors = 64
+	old, body := next.Replaces, nestsOf(r)
+	initial := writersOf(old, u.Steps...)
+	isHosts := false
+	loop.Walk(r.Body, func(step loop.Step) {
+		_, read := loop.Inside(step)
+		isHosts = isHosts || (read != nil && (*read == old || *read == next))
+	})
+	if r.Trip.IsZero() || old.Space != plan.Buffer_ARENA || old.Replaces != nil || len(initial) != 1 || isHosts || slices.ContainsFunc(body, loop.Is[loop.Call]) {
+		return false
+	}
+	half := old.Size.RoundUp(wholeVectors)
+	start := func(trip sym.Expr) sym.Expr {
+		return sym.Max(r.Count, sym.Expr{}).Add(trip).Mod(sym.Const(2)).Mul(half)
+	}
+	old.Size, old.Updated = half.Scale(2), true
+	u.move(initial, old, old, start(sym.Expr{}))
+	u.move(body, old, old, start(r.Trip))
+	u.move(body, next, old, start(r.Trip.Offset(1)))
+	return true
+}
+
+func copyBack(pool *loop.Pool, steps []loop.Step, next, old *loop.Buffer) *loop.Nest {
+	i := sym.Index("i", old.Size)
 	return &loop.Nest{
-		Kind: loop.Pointwise{}, Axes: []sym.Expr{i}, Origins: nests[slices.IndexFunc(nests, writes(next))].Origins,
+		Kind: loop.Pointwise{}, Axes: []sym.Expr{i}, Origins: writersOf(next, steps...)[0].Origins,
 		Stores: []loop.Store{{Buffer: old, Index: i, Value: pool.Load(next, next.DType, i, loop.Mask{})}},
 	}
 }

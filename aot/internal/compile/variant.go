@@ -41,7 +41,7 @@ func (m *manifest) addVariant(t *draft) {
 		planned.Stores = v.stores(l.nests)
 		launches = append(launches, planned)
 	}
-	v.Steps = steps(t.program.Steps, launches)
+	v.Steps = v.steps(t.program.Steps, &launches)
 	if t.regime != nil {
 		v.Conditions = e.exprList(t.regime.conditions()...)
 	} else if t.entry == 0 {
@@ -60,23 +60,32 @@ func (m *manifest) addVariant(t *draft) {
 	e.Variants = append(e.Variants, result)
 }
 
-// steps arranges the launches, which are in the program's order, as the program's kernels are.
-func steps(program []loop.Step, launches []*plan.Launch) (steps []*plan.Step) {
+// steps arranges launches as the program's kernels are, and takes them from the front of the list.
+func (v *variant) steps(program []loop.Step, launches *[]*plan.Launch) (steps []*plan.Step) {
 	take := func(n int) (taken []*plan.Launch) {
-		taken, launches = launches[:n:n], launches[n:]
+		taken, *launches = (*launches)[:n:n], (*launches)[n:]
 		return taken
 	}
 	for _, step := range program {
-		parallel, ok := step.(loop.Parallel)
-		if !ok {
+		switch step := step.(type) {
+		case loop.Kernel:
 			steps = append(steps, take(1)[0].Step())
-			continue
+		case loop.Parallel:
+			group := new(plan.Parallel)
+			for _, branch := range step {
+				group.Branches = append(group.Branches, &plan.Chain{Launches: take(len(branch))})
+			}
+			steps = append(steps, group.Step())
+		case *loop.Repeat:
+			repeat := &plan.Loop{Count: v.expr(step.Count), Body: v.steps(step.Body, launches)}
+			if step.Predicate != nil {
+				repeat.Predicate = proto.Uint32(v.buffer(step.Predicate))
+			}
+			steps = append(steps, repeat.Step())
+		case *loop.Choice:
+			choice := &plan.Branch{Predicate: v.buffer(step.Predicate), Then: v.steps(step.Sides[0], launches), Else: v.steps(step.Sides[1], launches)}
+			steps = append(steps, choice.Step())
 		}
-		group := new(plan.Parallel)
-		for _, branch := range parallel {
-			group.Branches = append(group.Branches, &plan.Chain{Launches: take(len(branch))})
-		}
-		steps = append(steps, group.Step())
 	}
 	return steps
 }
@@ -129,6 +138,9 @@ func (v *variant) arg(p cuda.Param) *plan.Arg {
 	case cuda.MapParam:
 		return &plan.Arg{Value: &plan.Arg_TensorMap{TensorMap: v.tensorMap(p.Map)}}
 	case cuda.DimParam:
+		if depth, ok := loop.TripDepth(p.Dim); ok {
+			return &plan.Arg{Value: &plan.Arg_Trip{Trip: uint32(depth)}}
+		}
 		return &plan.Arg{Value: &plan.Arg_Integer{Integer: v.expr(p.Dim)}}
 	case cuda.StatusParam:
 		return &plan.Arg{Value: &plan.Arg_Status{Status: true}}

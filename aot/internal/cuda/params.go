@@ -62,11 +62,11 @@ func (p *printer) source(buffer *loop.Buffer) string {
 	return p.param(arg, p.numbered(prefix))
 }
 
-// target names a pointer to write buffer through. A state's is not restricted, since the kernel may
-// read the old value through another.
+// target names a pointer to write buffer through. It is not restricted if the kernel may read the
+// old value through another.
 func (p *printer) target(buffer *loop.Buffer) string {
 	arg := Param{Kind: WriteParam, Bytes: 8, Buffer: buffer, cType: kernel.StoredType(buffer.DType) + "*"}
-	if buffer.Space != plan.Buffer_STATE {
+	if buffer.Space != plan.Buffer_STATE && !buffer.Updated {
 		arg.cType += " __restrict__"
 	}
 	return p.param(arg, p.numbered("out"))
@@ -84,6 +84,9 @@ func (p *printer) dim(dim sym.Expr) string {
 		arg.Bytes = 8
 	}
 	return p.param(arg, func() string {
+		if _, ok := loop.TripDepth(dim); ok {
+			return p.fresh("trip")
+		}
 		if plainName.MatchString(dim.Name()) {
 			return "dim_" + dim.Name()
 		}

@@ -36,7 +36,7 @@ type step struct {
 }
 
 // Branches finds the runs of kernels whose branches save the most time side by side, and makes a Parallel of each.
-func Branches(program *loop.Program, p policy.Policy) { program.Steps = newFuser(program, p).fork() }
+func Branches(program *loop.Program, p policy.Policy) { inRuns(program, p, (*fuser).fork) }
 
 func (f *fuser) fork() (forked []loop.Step) {
 	steps, serial := make([]step, len(f.tasks)), 0

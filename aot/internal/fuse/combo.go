@@ -19,9 +19,10 @@ const (
 )
 
 // Combo gives small nests that do not depend on each other one launch.
-func Combo(program *loop.Program, p policy.Policy) {
+func Combo(program *loop.Program, p policy.Policy) { inRuns(program, p, (*fuser).combine) }
+
+func (f *fuser) combine() []loop.Step {
 	const nearest = 4
-	f := newFuser(program, p)
 	var open []*task
 	for _, t := range slices.Clone(f.tasks) {
 		if t == nil || !f.isSmall(t) {
@@ -36,7 +37,7 @@ func Combo(program *loop.Program, p policy.Policy) {
 		f.policy.Explainf(policy.Combo, "%s shares a launch with %s", f.describe(t), f.describe(open[i]))
 		open[i] = f.merge(open[i], t, slices.Concat(open[i].nests, t.nests))
 	}
-	program.Steps = f.steps()
+	return f.steps()
 }
 
 func (f *fuser) isSmall(t *task) bool {

@@ -15,34 +15,51 @@ type fuser struct {
 	pool    *loop.Pool
 	sources []graph.Source
 	refused map[[2]*task]bool
+	outside map[*loop.Buffer]int // how many steps beyond these kernels read each buffer
 }
 
-func newFuser(program *loop.Program, p policy.Policy) *fuser {
-	return &fuser{newSchedule(program.Kernels()), p, program.Pool, program.Sources, map[[2]*task]bool{}}
+// inRuns replaces each run of kernels that no control flow interrupts by the steps that pass makes of it.
+func inRuns(program *loop.Program, p policy.Policy, pass func(*fuser) []loop.Step) {
+	reads := map[*loop.Buffer]int{}
+	count := func(steps []loop.Step, sign int) {
+		for _, buffer := range loop.Reads(steps...) {
+			reads[buffer] += sign
+		}
+	}
+	count(program.Steps, 1)
+	program.Steps = loop.RewriteRuns(program.Steps, func(kernels []loop.Kernel) []loop.Step {
+		f := &fuser{newSchedule(kernels), p, program.Pool, program.Sources, map[[2]*task]bool{}, reads}
+		count(f.steps(), -1)
+		steps := pass(f)
+		count(steps, 1)
+		return steps
+	})
 }
 
-// Producers fuses consumers with their producers. Each of program's steps is a kernel of one nest.
+// Producers fuses consumers with their producers. Each of program's kernels has one nest.
 func Producers(program *loop.Program, p policy.Policy) {
-	f := newFuser(program, p)
-	f.sweep(policy.Fuse, f.producers)
-	program.Steps = f.steps()
+	inRuns(program, p, func(f *fuser) []loop.Step {
+		f.sweep(policy.Fuse, f.producers)
+		return f.steps()
+	})
 }
 
 // Siblings fuses nests that read the same data, and offers the merged ones to their producers and
 // consumers. It follows Producers.
-func Siblings(program *loop.Program, p policy.Policy) {
-	f := newFuser(program, p)
-	if p.Enabled(policy.Fuse) { // It has tried all of these.
+func Siblings(program *loop.Program, p policy.Policy) { inRuns(program, p, (*fuser).fuseSiblings) }
+
+func (f *fuser) fuseSiblings() []loop.Step {
+	if f.policy.Enabled(policy.Fuse) { // It has tried all of these.
 		for _, t := range f.tasks {
 			for _, producer := range f.producers(t) {
 				f.refused[[2]*task{producer, t}] = true
 			}
 		}
 	}
-	if f.sweep(policy.FuseSiblings, f.siblings); p.Enabled(policy.Fuse) {
+	if f.sweep(policy.FuseSiblings, f.siblings); f.policy.Enabled(policy.Fuse) {
 		f.sweep(policy.Fuse, f.producers)
 	}
-	program.Steps = f.steps()
+	return f.steps()
 }
 
 // sweep offers each task to its candidates until nothing more fuses.

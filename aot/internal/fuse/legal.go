@@ -131,8 +131,8 @@ func (f *fuser) join(a, b, guest *loop.Nest, align alignment) (stores []loop.Sto
 
 // isPrivate reports whether buffer only carries data from first to last.
 func (f *fuser) isPrivate(buffer *loop.Buffer, first, last *task) bool {
-	return buffer != nil && buffer.Space == plan.Buffer_ARENA && slices.Contains(first.writes, buffer) &&
-		slices.Equal(f.readers[buffer], []*task{last})
+	return buffer != nil && buffer.Space == plan.Buffer_ARENA && buffer.Replaces == nil && f.outside[buffer] == 0 &&
+		slices.Contains(first.writes, buffer) && slices.Equal(f.readers[buffer], []*task{last})
 }
 
 func isTooLarge(n *loop.Nest) bool {

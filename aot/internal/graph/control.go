@@ -19,7 +19,8 @@ type (
 		ID            int
 		Count         sym.Expr
 		Carried, Rows int
-		// Tested also ends it once the first carried value, a bool, is false. Rows that are left are 0.
+		// Tested also ends it once the first carried value, a bool, is false. The last then counts
+		// the trips, and rows that are left are 0.
 		Tested bool
 	}
 
@@ -102,7 +103,7 @@ func (n *Node) checkControl() error {
 		for i, value := range carried {
 			fits = fits && value.Op == Carried{op.ID, i} && alike(value, next[i])
 		}
-		fits = fits && (!op.Tested || (len(carried) > 0 && isFlag(carried[0])))
+		fits = fits && (!op.Tested || (len(carried) > 1 && isFlag(carried[0])))
 	case If:
 		if op.Results < 0 || op.Then < op.Results || op.Then > len(n.Args) || len(n.Args) < 1+op.Then+op.Results {
 			return errArity
@@ -112,7 +113,7 @@ func (n *Node) checkControl() error {
 		fits = (isFormula || isFlag(n.Args[0])) && slices.EqualFunc(sides[0], sides[1], alike)
 	case Result:
 		if len(n.Args) == 1 && n.Args[0].IsControl() {
-			results := n.Args[0].results()
+			results := n.Args[0].Results()
 			fits = op.Index >= 0 && op.Index < len(results) && alike(n, results[op.Index])
 		}
 	}
@@ -122,8 +123,8 @@ func (n *Node) checkControl() error {
 	return nil
 }
 
-// results returns nodes with the type and shape of each result of a Loop or an If.
-func (n *Node) results() []*Node {
+// Results returns nodes with the type and shape of each result of a Loop or an If.
+func (n *Node) Results() []*Node {
 	loop, ok := n.Op.(Loop)
 	if !ok {
 		return n.Op.(If).Values(n.Args)[0]

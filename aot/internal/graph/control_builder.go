@@ -151,7 +151,7 @@ func (b *Builder) control(op Op, args []*Node, asserts bool) (results []*Node) {
 	if asserts {
 		b.Graph.Effects = append(b.Graph.Effects, n)
 	}
-	for i, like := range n.results() {
+	for i, like := range n.Results() {
 		results = append(results, b.Node(Result{i}, like.DType, like.Shape, n))
 	}
 	return results

@@ -27,7 +27,7 @@ type TensorMap struct {
 func Describe(a loop.Access, vars ...sym.Expr) (*TensorMap, bool) {
 	digits, offset, ok := a.Index.Digits(vars...)
 	unit := LanesOf(a.Buffer.DType)
-	if !ok || !a.Mask.Always() || (a.Load != nil && len(a.Load.Args) > 0) || !offset.MultipleOf(unit) {
+	if !ok || !a.Mask.Always() || (a.Load != nil && len(a.Load.Args) > 0) || !offset.MultipleOf(unit) || loop.MentionsTrip(a.Index) {
 		return nil, false
 	}
 	digits = slices.DeleteFunc(digits, func(d sym.Digit) bool { return d.Stride.IsZero() })

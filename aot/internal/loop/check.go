@@ -11,9 +11,10 @@ import (
 )
 
 // Check reports the first nest that is malformed, or reads what is not sure to have been written.
-func (p *Program) Check() error {
-	written := map[*Buffer]bool{}
-	for i, step := range p.Steps {
+func (p *Program) Check() error { return p.checkSteps(p.Steps, map[*Buffer]bool{}) }
+
+func (p *Program) checkSteps(steps []Step, written map[*Buffer]bool) error {
+	for i, step := range steps {
 		if err := p.checkStep(step, written); err != nil {
 			return fmt.Errorf("step %d: %w", i, err)
 		}
@@ -23,10 +24,8 @@ func (p *Program) Check() error {
 }
 
 func markWritten(written map[*Buffer]bool, step Step) {
-	for _, n := range slices.Concat(step.Kernels()...) {
-		for _, buffer := range n.Writes() {
-			written[buffer] = true
-		}
+	for _, buffer := range Writes(step) {
+		written[buffer] = true
 	}
 }
 
@@ -49,6 +48,15 @@ func (p *Program) checkStep(step Step, written map[*Buffer]bool) error {
 			}
 		}
 	}
+	lists, read := Inside(step)
+	if read != nil && *read != nil && !(*read).isReady(written) {
+		return fmt.Errorf("the host reads %q before that is written", (*read).Name)
+	}
+	for _, list := range lists {
+		if err := p.checkSteps(*list, maps.Clone(written)); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -57,7 +65,7 @@ func (p *Program) checkNest(n *Nest, written map[*Buffer]bool) error {
 		return errors.New("it has no effect")
 	}
 	for _, buffer := range n.Reads() {
-		if isOld := buffer.Space == plan.Buffer_STATE && buffer.Replaces == nil; !isOld && !buffer.isGiven() && !written[buffer] {
+		if !buffer.isReady(written) {
 			return fmt.Errorf("it reads %q before that is written", buffer.Name)
 		}
 	}
@@ -83,6 +91,10 @@ func (p *Program) checkNest(n *Nest, written map[*Buffer]bool) error {
 		}
 	}
 	return nil
+}
+
+func (b *Buffer) isReady(written map[*Buffer]bool) bool {
+	return written[b] || b.isGiven() || (b.Space == plan.Buffer_STATE && b.Replaces == nil)
 }
 
 func (b *Buffer) isGiven() bool { return b.Space == plan.Buffer_INPUT || b.Space == plan.Buffer_WEIGHT }

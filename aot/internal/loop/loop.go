@@ -18,8 +18,10 @@ type Buffer struct {
 	Size  sym.Expr // in elements
 	Space plan.Buffer_Space
 	Index int // which input, output, state or weight
-	// Replaces is the state whose new value this is, until package buffers has placed it.
+	// Replaces is the state or the carried value whose new value this is, until package buffers has placed it.
 	Replaces *Buffer
+	// Updated marks one that a kernel may both read and write.
+	Updated bool
 	// Holds is the tensor that nests store here, if they do.
 	Holds Content
 }

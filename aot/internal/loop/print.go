@@ -20,18 +20,35 @@ func (p *Program) String() string {
 			count++
 		}
 	}
-	for _, step := range p.Steps {
-		switch step := step.(type) {
-		case Kernel:
-			list(step.Kernels())
-		case Parallel:
-			for i, branch := range step {
-				fmt.Fprintf(&out, "branch %d of %d\n", i+1, len(step))
-				list(branch)
+	var steps func([]Step)
+	steps = func(all []Step) {
+		for _, step := range all {
+			switch step := step.(type) {
+			case Kernel:
+				list(step.Kernels())
+			case Parallel:
+				for i, branch := range step {
+					fmt.Fprintf(&out, "branch %d of %d\n", i+1, len(step))
+					list(branch)
+				}
+				out.WriteString("the branches join\n")
+			case *Repeat:
+				if fmt.Fprintf(&out, "repeat %v times", step.Count); step.Predicate != nil {
+					fmt.Fprintf(&out, " while %q", step.Predicate.Name)
+				}
+				out.WriteByte('\n')
+				steps(step.Body)
+				out.WriteString("end repeat\n")
+			case *Choice:
+				fmt.Fprintf(&out, "if %q\n", step.Predicate.Name)
+				steps(step.Sides[0])
+				out.WriteString("else\n")
+				steps(step.Sides[1])
+				out.WriteString("end if\n")
 			}
-			out.WriteString("the branches join\n")
 		}
 	}
+	steps(p.Steps)
 	return out.String()
 }
 

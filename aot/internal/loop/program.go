@@ -13,7 +13,7 @@ type Program struct {
 	Sources []graph.Source
 }
 
-// A Step is a Kernel or a Parallel.
+// A Step is a Kernel, a Parallel, a *Repeat or a *Choice.
 type Step interface {
 	// Kernels returns all that the step may launch, each after those that write what it reads.
 	Kernels() []Kernel
@@ -32,12 +32,7 @@ func (k Kernel) Kernels() []Kernel { return []Kernel{k} }
 func (p Parallel) Kernels() []Kernel { return slices.Concat(p...) }
 
 // Kernels returns those of all steps, in an order in which they could run.
-func (p *Program) Kernels() (kernels []Kernel) {
-	for _, step := range p.Steps {
-		kernels = append(kernels, step.Kernels()...)
-	}
-	return kernels
-}
+func (p *Program) Kernels() []Kernel { return KernelsOf(p.Steps) }
 
 // Origins returns the ONNX nodes that k computes.
 func (k Kernel) Origins() []int {

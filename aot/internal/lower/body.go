@@ -57,6 +57,8 @@ func (b *body) compute(n *graph.Node, index []sym.Expr, mask loop.Mask) *loop.Va
 	switch op := n.Op.(type) {
 	case graph.Splat:
 		return b.Pool.Const(op.Value)
+	case graph.Trip:
+		return b.Pool.Index(b.trips[op])
 	case graph.Assert:
 		return b.Pool.Const(graph.Int(tensor.Bool, 1))
 	}

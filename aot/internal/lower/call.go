@@ -13,7 +13,7 @@ import (
 // call adds the nest of a user's kernel, after those that lay out its arguments and give its
 // results their first contents. It defines the buffers of the call's Result nodes.
 func (l *lowerer) call(g *graph.Graph, n *graph.Node, op graph.Call) {
-	users := graph.Users(g.Nodes())
+	users := l.users
 	call := loop.Call{Site: op.Site}
 	reads := func(buffer *loop.Buffer) {
 		if !buffer.Size.IsZero() && !slices.Contains(call.Reads, buffer) {
@@ -35,11 +35,11 @@ func (l *lowerer) call(g *graph.Graph, n *graph.Node, op graph.Call) {
 		if i := slices.IndexFunc(users[n], func(user *graph.Node) bool { return user.Op == graph.Result{Index: k} }); i >= 0 {
 			result = users[n][i]
 		}
-		buffer = cmp.Or(l.outputOf(result), buffer)
+		buffer = cmp.Or(l.destination(result), buffer)
 		if start >= 0 {
 			// Only an intermediate that nothing else needs is changed where it lies.
 			first := n.Args[start]
-			isLastUse := len(users[first]) == 1 && !slices.ContainsFunc(g.Outputs, func(p graph.Port) bool { return p.Node == first })
+			isLastUse := len(users[first]) == 1 && l.Of[first] == l.Of[n] && !slices.ContainsFunc(g.Outputs, func(p graph.Port) bool { return p.Node == first })
 			if own := l.buffers[first]; isLastUse && own != nil && own == l.denseBuffer(first) && own.Space == plan.Buffer_ARENA && buffer.Space == plan.Buffer_ARENA {
 				buffer = own
 			} else {

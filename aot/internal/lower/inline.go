@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"math"
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
@@ -25,7 +26,7 @@ const (
 // chooseStored returns the nodes that get a buffer. Any other is computed where it is read: either
 // no element of it is read twice, or computing it again costs no more than loading it would.
 // Fusion later removes the buffers that a single nest can do without.
-func chooseStored(g *graph.Graph, outputs []*graph.Node, fused heads, p policy.Policy) map[*graph.Node]bool {
+func chooseStored(g *graph.Graph, outputs []*graph.Node, fused heads, f flow, p policy.Policy) map[*graph.Node]bool {
 	nodes := g.Nodes()
 	stored := alwaysStored(nodes, p)
 	uses := map[*graph.Node][]*use{}
@@ -35,6 +36,9 @@ func chooseStored(g *graph.Graph, outputs []*graph.Node, fused heads, p policy.P
 		} else {
 			stored[n] = true
 		}
+	}
+	for _, n := range f.handed {
+		stored[n] = true
 	}
 	cheap := findCheap(nodes, stored)
 	for _, inside := range fused {
@@ -58,7 +62,11 @@ func chooseStored(g *graph.Graph, outputs []*graph.Node, fused heads, p policy.P
 		}
 		for i, arg := range n.Args {
 			for _, u := range own {
-				if u = passOn(u, n, i); !slices.Contains(uses[arg], u) && len(uses[arg]) <= maxUses {
+				u = passOn(u, n, i)
+				if times := f.repeats(n, i); times > 1 {
+					u = &use{min(u.reads, math.MaxInt32<<20) * times, u.depth}
+				}
+				if !slices.Contains(uses[arg], u) && len(uses[arg]) <= maxUses {
 					uses[arg] = append(uses[arg], u)
 				}
 			}
@@ -95,7 +103,7 @@ func alwaysStored(nodes []*graph.Node, p policy.Policy) map[*graph.Node]bool {
 	stored := map[*graph.Node]bool{}
 	for _, n := range nodes {
 		switch n.Op.(type) {
-		case graph.Splat, graph.Iota, graph.View, graph.Bounded:
+		case graph.Splat, graph.Iota, graph.View, graph.Bounded, graph.Trip:
 		case graph.Map, graph.Gather:
 			stored[n] = !p.Enabled(policy.Inline)
 		case graph.Concat:

@@ -3,12 +3,14 @@
 package lower
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/policy"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/internal/target"
 	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/aot/tensor"
@@ -19,7 +21,9 @@ type lowerer struct {
 	buffers map[*graph.Node]*loop.Buffer
 	faults  map[loop.Fault]*loop.Fault
 	heads   heads
+	stored  map[*graph.Node]bool
 	ports
+	flow
 }
 
 // Lower returns a program for g, which has been through the passes, with one nest in each kernel.
@@ -31,12 +35,9 @@ func Lower(g *graph.Graph, t target.Lowering, p policy.Policy) *loop.Program {
 		heads:   chooseHeads(g, t, p),
 		ports:   portsOf(g),
 	}
-	stored := chooseStored(g, l.direct, l.heads, p)
-	for _, n := range g.Nodes() {
-		if err := graph.Catch(func() { l.node(g, n, stored[n]) }); err != nil {
-			graph.Failf("%v: %v", l.Sources[l.originOf(n)], err)
-		}
-	}
+	l.flow = flowOf(g)
+	l.stored = chooseStored(g, l.direct, l.heads, l.flow, p)
+	l.Steps = l.region(g, l.Top, func() {})
 	for i, port := range g.Outputs {
 		if l.direct[i] != nil {
 			l.credit(l.outputs[i], port.Node.Origins)
@@ -55,7 +56,7 @@ func Used(g *graph.Graph, t target.Lowering, p policy.Policy) target.Lowering {
 }
 
 // node gives n its buffer and its nests, if it has any.
-func (l *lowerer) node(g *graph.Graph, n *graph.Node, stored bool) {
+func (l *lowerer) node(g *graph.Graph, n *graph.Node) {
 	switch op := n.Op.(type) {
 	case graph.Input:
 		l.buffers[n] = l.inputs[n]
@@ -63,18 +64,33 @@ func (l *lowerer) node(g *graph.Graph, n *graph.Node, stored bool) {
 		l.buffers[n] = &loop.Buffer{Name: g.Slots[op.Slot].Name, DType: n.Storage, Size: n.Size(), Space: plan.Buffer_WEIGHT, Index: op.Slot}
 	case graph.Call:
 		l.call(g, n, op)
-	case graph.Result: // Its call has defined it.
+	case graph.Loop:
+		l.repeat(g, n, op)
+	case graph.If:
+		l.choose(g, n, op)
+	case graph.Result, graph.Carried, graph.Trip: // Its call or its control flow has defined it.
 	case graph.Assert:
 		l.assert(n, op)
 	default:
-		if output := l.outputOf(n); output != nil {
-			l.define(n, output)
+		if buffer := l.destination(n); buffer != nil {
+			l.define(n, buffer)
 		} else if l.scattered[n] {
-			l.define(n, l.inputs[n.Args[0]])
-		} else if stored {
-			l.define(n, &loop.Buffer{Name: l.Sources[l.originOf(n)].Name, DType: storageOf(n), Size: n.Size()})
+			l.define(n, l.buffers[n.Args[0]])
+		} else if l.stored[n] {
+			l.define(n, l.newBuffer(n, storageOf(n), n.Size()))
 		}
 	}
+}
+
+// destination returns the buffer of another's that n is computed into, or nil.
+func (l *lowerer) destination(n *graph.Node) *loop.Buffer { return cmp.Or(l.outputOf(n), l.into[n]) }
+
+// newBuffer returns an intermediate that is named for n.
+func (l *lowerer) newBuffer(n *graph.Node, dtype tensor.DType, size sym.Expr) *loop.Buffer {
+	if l.Of[n] != l.Top { // No guard keeps the sizes of a region that does not run from being negative.
+		size = sym.Max(size, sym.Expr{})
+	}
+	return &loop.Buffer{Name: l.Sources[l.originOf(n)].Name, DType: dtype, Size: size}
 }
 
 // storageOf widens integers that are updated by atomics, which exist for whole words only.

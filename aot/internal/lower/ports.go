@@ -44,18 +44,28 @@ func portsOf(g *graph.Graph) ports {
 		}
 	}
 	for i, port := range g.Outputs {
-		n := port.Node
-		if n.IsReshape() && n.Order == nil && n.Args[0].Order == nil {
-			n = n.Args[0]
-		}
-		given := graph.Is[graph.Input](n) || graph.Is[graph.Weight](n) || graph.Is[graph.Assert](n) || p.scattered[n]
-		// A contraction counts on reading a view from its base, with the strides that it has there.
-		isOperand := graph.Is[graph.View](n) && slices.ContainsFunc(users[n], (*graph.Node).IsContraction)
-		if p.outputs[i] != nil && n.Order == nil && !given && !isOperand && storageOf(n) == p.outputs[i].DType && !slices.Contains(p.direct, n) {
+		n := ownerOfMemory(port.Node, users)
+		if p.outputs[i] != nil && n != nil && !p.scattered[n] && storageOf(n) == p.outputs[i].DType && !slices.Contains(p.direct, n) {
 			p.direct[i] = n
 		}
 	}
 	return p
+}
+
+// ownerOfMemory returns the node that can be computed into a row-major buffer to put n there, or nil.
+func ownerOfMemory(n *graph.Node, users map[*graph.Node][]*graph.Node) *graph.Node {
+	if n.IsReshape() && n.Order == nil && n.Args[0].Order == nil {
+		n = n.Args[0]
+	}
+	switch n.Op.(type) {
+	case graph.Input, graph.Weight, graph.Assert, graph.Carried, graph.Trip:
+		return nil
+	}
+	// A contraction counts on reading a view from its base, with the strides that it has there.
+	if n.Order != nil || (graph.Is[graph.View](n) && slices.ContainsFunc(users[n], (*graph.Node).IsContraction)) {
+		return nil
+	}
+	return n
 }
 
 func portBuffer(space plan.Buffer_Space, index int, port graph.Port) *loop.Buffer {

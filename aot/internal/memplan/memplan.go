@@ -79,20 +79,17 @@ type lifetime struct {
 func lifetimes(program *loop.Program) []*lifetime {
 	var lives []*lifetime
 	byBuffer := map[*loop.Buffer]*lifetime{}
-	for now, kernel := range moments(program) {
-		for _, n := range kernel {
-			for _, buffer := range slices.Concat(n.Reads(), n.Writes()) {
-				if buffer.Space != plan.Buffer_ARENA {
-					continue
-				}
-				if byBuffer[buffer] == nil {
-					byBuffer[buffer] = &lifetime{buffer, now, now}
-					lives = append(lives, byBuffer[buffer])
-				}
-				life := byBuffer[buffer]
-				life.first, life.last = life.first.widen(now), now.widen(life.last)
-			}
+	c := clock{touches: count(touched(program.Steps...)), touch: func(buffer *loop.Buffer, now moment) {
+		if buffer.Space != plan.Buffer_ARENA {
+			return
 		}
-	}
+		if byBuffer[buffer] == nil {
+			byBuffer[buffer] = &lifetime{buffer, now, now}
+			lives = append(lives, byBuffer[buffer])
+		}
+		life := byBuffer[buffer]
+		life.first, life.last = life.first.widen(now), now.widen(life.last)
+	}}
+	c.run(program.Steps)
 	return lives
 }
