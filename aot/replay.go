@@ -28,7 +28,7 @@ func (r *replay) run(ctx context.Context, entry int, inputs map[string]*tensor.T
 	if slices.ContainsFunc(g.Nodes(), graph.Is[graph.Call]) {
 		return nil, ErrNoReference
 	}
-	dims, all := g.Bind(sizes), maps.Clone(inputs)
+	dims, all := g.Bind(sizes), maps.Clone(r.manifest.Entries[entry].WithDefaultSeed(inputs))
 	_, states := graph.SplitState(g.Inputs)
 	for _, port := range states {
 		if all[port.Name] = r.state[port.Name]; r.state == nil {

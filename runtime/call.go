@@ -123,7 +123,7 @@ func (c Call) onHostTensors(ctx context.Context, inputs map[string]*tensor.Tenso
 }
 
 func (c Call) enqueueNamed(ctx context.Context, t driver.Thread, stream driver.Stream, entry *plan.Entry, inputs, outputs map[string]DeviceTensor) error {
-	args, err := arrange(entry, inputs, outputs)
+	args, err := arrange(entry, plan.WithSeed(entry, inputs, c.session.defaultSeed), outputs)
 	if err != nil {
 		return invalidInput(err)
 	}

@@ -67,7 +67,7 @@ func (h *hostTransfers) staging(data []byte) (pinned []byte) {
 
 // stage checks host inputs, queues their upload, and makes room for the outputs.
 func (s *Session) stage(t driver.Thread, entry *plan.Entry, inputs map[string]*tensor.Tensor) (args arguments, err error) {
-	args.entry = entry
+	args.entry, inputs = entry, entry.WithDefaultSeed(inputs)
 	dims, err := entry.Bind(inputs)
 	if err != nil {
 		return args, invalidInput(err)

@@ -23,6 +23,8 @@ type Session struct {
 	stream driver.Stream
 	runner *runner
 	host   hostTransfers
+
+	defaultSeed DeviceTensor
 }
 
 // NewSession returns a session of the model.
@@ -43,6 +45,9 @@ func (s *Session) acquire(t driver.Thread) (err error) {
 	}
 	s.host.init(&s.held, s.model.manifest)
 	s.held.onRelease(func(t driver.Thread) error { return t.Synchronize(s.stream) })
+	if err := s.placeDefaultSeed(t); err != nil {
+		return err
+	}
 	return s.trackPending(t)
 }
 

@@ -185,7 +185,7 @@ func (r *reader) readFile(path string, alone bool) error {
 			}
 		}
 		return nil
-	case alone && !isArchive(path) && len(r.entry.Inputs) == 1:
+	case alone && !isArchive(path) && len(r.entry.RequiredInputs()) == 1:
 		r.inputs.found[r.entry.Inputs[0].Name] = tensors[stem(path)]
 		return nil
 	case !alone && isArchive(path) && stem(path) == "inputs":
@@ -211,7 +211,7 @@ func (r *reader) placeProto(file, name string, t *tensor.Tensor, alone bool) err
 	switch {
 	case slices.ContainsFunc(both, func(s *side) bool { return slices.Contains(s.list(), name) }):
 		return place([]*side{own}, name, t, true)
-	case alone && len(r.entry.Inputs) == 1:
+	case alone && len(r.entry.RequiredInputs()) == 1:
 		return place([]*side{own}, r.entry.Inputs[0].Name, t, true)
 	}
 	return place(both, file, t, false)
@@ -272,7 +272,7 @@ func (r *reader) finish() error {
 			delete(r.inputs.found, fixed.Name)
 		}
 	}
-	for _, port := range r.entry.Inputs {
+	for _, port := range r.entry.RequiredInputs() {
 		if r.inputs.found[port.Name] == nil {
 			return fmt.Errorf("input %q (input_%d) is missing", port.Name, port.Position)
 		}

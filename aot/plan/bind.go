@@ -16,6 +16,7 @@ func (p *Port) Type() tensor.DType { return tensor.DType(p.Dtype) }
 
 // Bind checks a run's inputs against the model and returns the size of each of e.Dims.
 func (e *Entry) Bind(inputs map[string]*tensor.Tensor) ([]int64, error) {
+	inputs = e.WithDefaultSeed(inputs)
 	if err := e.CheckInputNames(slices.Collect(maps.Keys(inputs))); err != nil {
 		return nil, err
 	}
@@ -55,12 +56,12 @@ func (f *FixedInput) Check(t *tensor.Tensor) error {
 	return nil
 }
 
-// CheckInputNames requires every input, allows the fixed inputs, and refuses any other name.
+// CheckInputNames requires every input but the seed, allows the fixed inputs, and refuses any other name.
 func (e *Entry) CheckInputNames(names []string) error {
 	var wanted, missing []string
-	for _, port := range e.Inputs {
+	for i, port := range e.Inputs {
 		wanted = append(wanted, port.Name)
-		if !slices.Contains(names, port.Name) {
+		if i < len(e.RequiredInputs()) && !slices.Contains(names, port.Name) {
 			missing = append(missing, port.Name)
 		}
 	}

@@ -24,6 +24,7 @@ func runCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "inputs", Usage: "read the inputs from `PATH`: .safetensors, .npz, or a folder of .npy or .pb files"},
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write the outputs to `FILE`, in the safetensors format"},
+			&cli.Int64Flag{Name: "seed", Usage: "draw the model's random numbers from seed `S`"},
 			deviceFlag("cuda:0"), engineFlag(), offlineFlag(),
 		},
 		Action: run,
@@ -50,6 +51,11 @@ func run(c *cli.Context) error {
 	calls, err := readInputs(c, pkg)
 	if err != nil {
 		return err
+	}
+	if c.IsSet("seed") {
+		if err := setSeeds(pkg.manifest.Main(), calls, c.Int64("seed")); err != nil {
+			return err
+		}
 	}
 	// An earlier run may have left its outputs in the inputs' folder.
 	read := slices.DeleteFunc(dataset.Files(c.String("inputs")), func(path string) bool { return filepath.Base(path) == "outputs.safetensors" })
@@ -83,7 +89,7 @@ func run(c *cli.Context) error {
 func readInputs(c *cli.Context, pkg *openPackage) (calls []call, err error) {
 	paths := []string{c.String("inputs")}
 	switch {
-	case paths[0] == "" && len(pkg.manifest.Main().Inputs) == 0:
+	case paths[0] == "" && len(pkg.manifest.Main().RequiredInputs()) == 0:
 		return []call{{}}, nil
 	case paths[0] == "":
 		return nil, pkg.withAdvice(usagef("%s needs --inputs DIR|FILE", c.Command.Name))
@@ -103,6 +109,20 @@ func readInputs(c *cli.Context, pkg *openPackage) (calls []call, err error) {
 		calls = append(calls, call{Inputs: set.Inputs})
 	}
 	return calls, nil
+}
+
+// setSeeds gives the first run the seed, and each further one the next.
+func setSeeds(entry *plan.Entry, calls []call, seed int64) error {
+	if !entry.IsSeeded() {
+		return usagef("--seed: the model has no random operators")
+	}
+	for i := range calls {
+		value := tensor.New(tensor.Int64)
+		value.SetInt(0, seed+int64(i))
+		calls[i].Inputs = entry.WithDefaultSeed(calls[i].Inputs)
+		calls[i].Inputs[plan.SeedInput] = value
+	}
+	return nil
 }
 
 func (p *openPackage) checkInputs(inputs tensors) error {

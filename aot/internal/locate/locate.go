@@ -100,7 +100,7 @@ func (p *Package) newSearch(sample runtime.Sample) (*search, []*step, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	maps.Copy(given, sample.Inputs)
+	maps.Copy(given, s.entry.WithDefaultSeed(sample.Inputs))
 	for _, port := range s.Graph.Inputs {
 		s.device[port.Node] = eval.Convert(given[port.Name], port.Node.DType)
 	}

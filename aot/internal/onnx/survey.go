@@ -20,7 +20,6 @@ var refusals = []struct{ reason, operators string }{
 	{"strings are not supported", "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer"},
 	{"sequences are not supported (PyTorch's exporter removes most with optimize=True)", "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SplitToSequence"},
 	{"optional values are not supported", "Optional OptionalGetElement OptionalHasElement"},
-	{"a package gives the same result on every run", "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"},
 }
 
 // A census counts what the model holds once its functions are inlined. It grows as branches are taken.

@@ -16,7 +16,7 @@ Call::Call(const Entry& entry, Tensors inputs, Tensors outputs)
       inputs_(inputs),
       outputs_(outputs),
       shapes_(entry, inputs),
-      bytes_(entry.inputs.size() + entry.outputs.size()) {
+      bytes_(inputs.size() + entry.outputs.size()) {
   shapes_.check_outputs(outputs);
   for (size_t i = 0; i < size(); ++i) {
     if (!is_input(i) && entry.depends_on_data(i - inputs.size())) continue;

@@ -5,8 +5,8 @@
 
 namespace AOTPACK_NAMESPACE {
 
-// Ports are numbered through the inputs and on through the outputs. An output whose shape depends
-// on data has no bytes here, and its tensor is not read.
+// Ports are numbered through the given inputs and on through the outputs. An output whose shape
+// depends on data has no bytes here, and its tensor is not read.
 class Call {
  public:
   Call(const Entry& entry, Tensors inputs, Tensors outputs);
@@ -14,6 +14,7 @@ class Call {
   const Entry& entry() const { return entry_; }
   const Shapes& shapes() const { return shapes_; }
   size_t size() const { return bytes_.size(); }
+  size_t input_count() const { return inputs_.size(); }
   size_t bytes(size_t i) const { return bytes_[i]; }
   bool is_input(size_t i) const { return i < inputs_.size(); }
 

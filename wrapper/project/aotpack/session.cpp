@@ -1,5 +1,6 @@
 #include "aotpack/session.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "aotpack/dtype.h"
@@ -20,6 +21,12 @@ Session::Session(std::shared_ptr<const Model> model, const Executor::Options& op
   const ContextScope scope(model_->device().context());
   // A blocking stream, so that a run sees what the caller has just copied on the default one.
   stream_ = make_stream(model_->device(), CU_STREAM_DEFAULT);
+  const Span<Entry> entries = model_->plan().entries;
+  if (std::any_of(entries.begin(), entries.end(), is_seeded)) {
+    default_seed_ = allocate(model_->device(), sizeof(int64_t));
+    fill_with_zeros(default_seed_.get(), sizeof(int64_t), stream_.get());
+    check(driver().cuStreamSynchronize(stream_.get()), "clear the seed");
+  }
 }
 
 void Session::run(const Call& call, State* state) {
@@ -91,6 +98,7 @@ void Session::bind(const Call& call, bool capturing) {
     (call.is_input(i) ? bindings_.inputs : bindings_.outputs)
         .push_back(address_of(call, i, capturing));
   }
+  bindings_.inputs.resize(call.entry().inputs.size(), default_seed_.get());
 }
 
 Address Session::address_of(const Call& call, size_t port, bool capturing) {
@@ -133,9 +141,9 @@ void Session::replay(const Call& call, State* state, CUstream stream) {
   executor_.begin(stream);
   try {
     if (lease) lease->begin(stream);
-    copy_host_tensors(call, 0, bindings_.inputs.size(), stream);
+    copy_host_tensors(call, 0, call.input_count(), stream);
     replay_stages(*recording, stream);
-    copy_host_tensors(call, bindings_.inputs.size(), call.size(), stream);
+    copy_host_tensors(call, call.input_count(), call.size(), stream);
     if (lease) lease->end(stream);
     executor_.end(stream);
   } catch (...) {

@@ -37,6 +37,7 @@ class Session {
   Stream stream_;
   std::vector<Scratch> staging_;  // for each port of a call, when it is in host memory
   Bindings bindings_;             // of the latest run
+  DeviceMemory default_seed_;     // 0, for runs that give none
   Results results_;
   Executor executor_;  // last, so that its runs end before the rest goes
 };

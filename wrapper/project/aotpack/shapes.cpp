@@ -52,6 +52,12 @@ const Entry& entry_at(const Plan& plan, size_t index) {
   refuse(format("there is no entry %zu; the model has %zu", index, plan.entries.size()));
 }
 
+bool is_seeded(const Entry& entry) {
+  const aotpack_port* last = entry.inputs.find(entry.inputs.size() - 1);
+  return last && std::strcmp(last->name, "aotpack_seed") == 0 && last->dtype == AOTPACK_INT64 &&
+         last->rank == 0;
+}
+
 size_t total_rank(Span<aotpack_port> ports) {
   size_t total = 0;
   for (const aotpack_port& port : ports) total += port.rank;
@@ -72,7 +78,8 @@ Shapes::Shapes(const Entry& entry, Tensors inputs)
       dims_(entry.dims.size()),
       first_output_size_(total_rank(entry.inputs)),
       first_state_size_(first_output_size_ + total_rank(entry.outputs)) {
-  check_count("input", entry.inputs, inputs);
+  const bool omits_seed = is_seeded(entry) && inputs.size() < entry.inputs.size();
+  check_count("input", {entry.inputs.begin(), entry.inputs.size() - omits_seed}, inputs);
   for (size_t i = 0; i < inputs.size(); ++i)
     check_type_and_rank("input", entry.inputs[i], inputs[i]);
   read_dims(inputs);

@@ -13,6 +13,9 @@ using Tensors = Span<aotpack_tensor>;
 // Refuses an index that is no entry's.
 const Entry& entry_at(const Plan& plan, size_t index);
 
+// Whether the entry's last input is the seed of its random numbers, which a run may leave out.
+bool is_seeded(const Entry& entry);
+
 size_t total_rank(Span<aotpack_port> ports);
 
 // Names the sizes of the inputs' dimensions, and of so many measured ones.

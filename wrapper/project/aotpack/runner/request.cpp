@@ -46,6 +46,7 @@ Request::Request(const Package& package, const Engine& engine, size_t entry,
   for (const auto& given : inputs_) require_known_input(engine, entry, given.first);
   for (size_t i = 0; const aotpack_port* port = engine.input(entry, i); ++i) {
     const auto given = inputs_.find(port->name);
+    if (given == inputs_.end() && std::string(port->name) == "aotpack_seed") break;
     if (given == inputs_.end()) refuse("missing input " + quote(port->name));
     input_views_.push_back(view_of(given->second));
   }
