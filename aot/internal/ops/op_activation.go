@@ -17,6 +17,11 @@ func biased(f func(c *call, x *graph.Node) *graph.Node) definition {
 	return func(c *call) *graph.Node { return f(c, c.addOptional(needFloat(c.in(0)), c.optional(1))) }
 }
 
+// glu multiplies the second input by an activation of the first.
+func glu(f func(c *call, x *graph.Node) *graph.Node) definition {
+	return func(c *call) *graph.Node { return c.mul(f(c, needFloat(c.in(0))), c.Conform(c.in(1), c.in(0).Shape)) }
+}
+
 func relu(c *call) *graph.Node { return c.Map(graph.Max, c.in(0), c.like(c.in(0), 0)) }
 
 // ifNegative is y where x is below zero, and x elsewhere.

@@ -30,12 +30,18 @@ func gridSample(c *call) *graph.Node {
 		c.Require(x.Shape[2+k].Offset(-1), "axis %d has size %v, which must not be 0", 2+k, x.Shape[2+k])
 		return c.gridTaps(c.insert(c.drop(c.Slice(grid, n+1, sym.Const(int64(n-1-k)), sym.One, 1), n+1), 1), x.Shape[2+k])
 	})
+	return c.Cast(c.blend(x, shape, taps), x.DType)
+}
+
+// blend sums over the taps of x's last axes. Its other axes are the first of shape.
+func (c *call) blend(x *graph.Node, shape graph.Shape, taps [][]gridTap) *graph.Node {
+	lead := x.Rank() - len(taps)
 	var blend func(coords []*graph.Node) *graph.Node
 	blend = func(coords []*graph.Node) (sum *graph.Node) {
 		if len(coords) == x.Rank() {
 			return c.read(x, shape, coords)
 		}
-		for _, tap := range taps[len(coords)-2] {
+		for _, tap := range taps[len(coords)-lead] {
 			value := blend(append(slices.Clone(coords), tap.index))
 			if tap.weight != nil {
 				value = c.mul(c.Cast(value, tap.weight.DType), tap.weight)
@@ -47,25 +53,29 @@ func gridSample(c *call) *graph.Node {
 		}
 		return sum
 	}
-	return c.Cast(blend(c.grid(shape, 0, 2)), x.DType)
+	return blend(c.grid(shape, 0, lead))
 }
 
 // gridTaps returns the taps for coordinates that run from -1 to 1 over an axis of the given size.
-func (c *call) gridTaps(coordinate *graph.Node, size sym.Expr) (taps []gridTap) {
+func (c *call) gridTaps(coordinate *graph.Node, size sym.Expr) []gridTap {
 	span, shift := size, -0.5
 	if c.flag("align_corners") {
 		span, shift = size.Offset(-1), 0
 	}
 	at := c.plus(c.mul(c.times(c.plus(coordinate, 1), 0.5), c.Cast(c.Iota(nil, span), coordinate.DType)), shift)
-	at = c.clamp(at, -MaxElements, MaxElements)
 	mode := c.choice("mode", "linear", "nearest", "cubic", "bilinear", "bicubic")
 	if mode == "nearest" {
-		return []gridTap{c.gridTap(c.Map(graph.Round, at), size)}
+		return []gridTap{c.gridTap(c.Map(graph.Round, c.clamp(at, -MaxElements, MaxElements)), size)}
 	}
-	filter, radius := c.linearFilter, 1.0
 	if mode == "cubic" || mode == "bicubic" {
-		filter, radius = func(d *graph.Node) *graph.Node { return c.cubicFilter(d, -0.75) }, 2
+		return c.filterTaps(at, size, func(d *graph.Node) *graph.Node { return c.cubicFilter(d, -0.75) }, 2)
 	}
+	return c.filterTaps(at, size, c.linearFilter, 1)
+}
+
+// filterTaps returns the taps within radius of a position, in elements, weighted by their distance.
+func (c *call) filterTaps(at *graph.Node, size sym.Expr, filter func(distance *graph.Node) *graph.Node, radius float64) (taps []gridTap) {
+	at = c.clamp(at, -MaxElements, MaxElements)
 	for offset := 1 - radius; offset <= radius; offset++ {
 		position := c.plus(c.Map(graph.Floor, at), offset)
 		tap := c.gridTap(position, size)

@@ -162,6 +162,19 @@ func standardizeWeights(c *call, x *graph.Node) *graph.Node {
 	return c.affine(n.y, c.perChannel(1, x), c.perChannel(2, x))
 }
 
+func meanVarianceNorm(c *call) *graph.Node {
+	x, listed := c.Cast(needFloat(c.in(0)), graph.Arithmetic(c.in(0).DType)), []int64{0, 2, 3}
+	if c.has("axes") {
+		listed = c.ints("axes")
+	}
+	folded := axes(listed, x.Rank())
+	if len(folded) == 0 {
+		folded = graph.Axes(0, x.Rank())
+	}
+	x = c.sub(x, c.mean(x, folded...))
+	return c.Cast(c.div(x, c.plus(c.Map(graph.Sqrt, c.mean(c.mul(x, x), folded...)), c.float("epsilon", 1e-9))), c.in(0).DType)
+}
+
 func lpNorm(c *call) *graph.Node {
 	x, norm := needFloat(c.in(0)), normL2
 	if p := c.int("p", 2); p == 1 {

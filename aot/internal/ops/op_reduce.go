@@ -52,6 +52,25 @@ func normL2(c *call, x *graph.Node, axes ...int) *graph.Node {
 	return c.Map(graph.Sqrt, sumSquare(c, x, axes...))
 }
 
+// normLp takes its order from the attribute "p", which was a float in opset 1.
+func normLp(c *call, x *graph.Node, axes ...int) *graph.Node {
+	p, isFloat := c.Attributes["p"].(float64)
+	if !isFloat {
+		p = float64(c.int("p", 2))
+	}
+	wide := c.Cast(needFloat(x), graph.Arithmetic(x.DType))
+	switch {
+	case p == 1:
+		return normL1(c, x, axes...)
+	case p == 2:
+		return c.Cast(normL2(c, wide, axes...), x.DType)
+	case !(p > 0):
+		graph.Failf("p must be positive, not %v", p)
+	}
+	total := c.sum(c.Map(graph.Pow, c.Map(graph.Abs, wide), c.like(wide, p)), axes...)
+	return c.Cast(c.Map(graph.Pow, total, c.like(wide, 1/p)), x.DType)
+}
+
 func logSum(c *call, x *graph.Node, axes ...int) *graph.Node {
 	return c.Map(graph.Log, c.sum(x, axes...))
 }
@@ -76,19 +95,45 @@ func argExtreme(largest bool) definition {
 	}
 }
 
-func cumSum(c *call) *graph.Node {
-	x := c.in(0)
-	axis := axis(needLength("axis", c.list(1, ""), 1)[0], x.Rank())
-	if c.flag("reverse") {
-		x = c.flip(x, axis)
+// cumulative defines a running sum or product.
+func cumulative(fn graph.Fn) definition {
+	return func(c *call) *graph.Node {
+		x := c.in(0)
+		axis := axis(needLength("axis", c.list(1, ""), 1)[0], x.Rank())
+		if c.flag("reverse") {
+			x = c.flip(x, axis)
+		}
+		if c.flag("exclusive") {
+			x = c.Padded(x, x.Shape, fn.Identity(x.DType), func(i []sym.Expr) []sym.Expr { return graph.With(i, axis, i[axis].Offset(-1)) })
+		}
+		if fn == graph.Add {
+			x = c.Scan(x, axis)
+		} else {
+			x = c.prefixes(by(fn), fn.Identity(graph.Arithmetic(x.DType)), x, axis)
+		}
+		if c.flag("reverse") {
+			x = c.flip(x, axis)
+		}
+		return x
 	}
-	if c.flag("exclusive") {
-		x = c.Padded(x, x.Shape, graph.Int(x.DType, 0), func(i []sym.Expr) []sym.Expr { return graph.With(i, axis, i[axis].Offset(-1)) })
+}
+
+func logCumSumExp(c *call) *graph.Node {
+	x := needFloat(c.in(0))
+	return c.prefixes(logSumExp, graph.Max.Identity(graph.Arithmetic(x.DType)), x, c.axis(x, 0))
+}
+
+// prefixes folds each prefix along axis. Each round joins so many spans that end at an element into one.
+func (c *call) prefixes(f reducer, identity graph.Scalar, x *graph.Node, axis int) *graph.Node {
+	const spans = 16
+	y, rank, length := c.Cast(x, identity.DType), x.Rank(), int64(magnitude(x.Shape[axis]))
+	for span := int64(1); span < length; span *= spans {
+		shape := append(x.Shape[:rank:rank], sym.Const(min(spans, (length+span-1)/span)))
+		y = c.drop(f(c, c.Padded(y, shape, identity, func(i []sym.Expr) []sym.Expr {
+			return graph.With(i[:rank], axis, i[axis].Sub(i[rank].Scale(span)))
+		}), rank), rank)
 	}
-	if x = c.Scan(x, axis); c.flag("reverse") {
-		x = c.flip(x, axis)
-	}
-	return x
+	return c.Cast(y, x.DType)
 }
 
 // rowwise defines Softmax and its kin. Before opset 13, a row was all the axes from "axis" on.

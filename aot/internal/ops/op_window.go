@@ -169,6 +169,11 @@ func averagePool(c *call) *graph.Node {
 	return c.divideBy(total, count)
 }
 
+func lpPool(c *call) *graph.Node {
+	patches, taps := c.patches(c.in(0), c.pool(), graph.Int(c.in(0).DType, 0))
+	return c.drop(normLp(c, patches, taps...), taps...)
+}
+
 func maxPool(c *call) *graph.Node {
 	x, w := c.in(0), c.pool()
 	patches, taps := c.patches(x, w, graph.Max.Identity(x.DType))
