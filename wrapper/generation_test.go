@@ -151,6 +151,22 @@ func checkGeneratingCommands(t *testing.T, b bench, runner string) {
 	})
 }
 
+func TestGeneratingFromFeatures(t *testing.T) {
+	slow(t)
+	b := newBench(t, plantest.ToyListener(), "sm_80")
+	tree := build(t, "testdata/listener", "", "-DPACKAGE="+b.dir, "-Dtoy_RUNNER=ON")
+	b.run(t, filepath.Join(tree, "listener"))
+
+	prompt := [...]int64{2, 7, 1, 8, 2, 8}
+	want := plantest.ToyTokens(plantest.ToyDigest(prompt[:]...), 2, 0)
+	b.checkCommandLines(t, filepath.Join(tree, "toy/toy_run"), []commandLine{
+		{[]string{"generate", "--max-tokens=2", writeTensors(t, tensors{"features": plantest.ToyFeatures(prompt)})}, 0, fmt.Sprintf("%d,%d\n", want[0], want[1])},
+		{[]string{"generate", writeTensors(t, plantest.ToyPrefill(1))}, 1, `as the tensor "features"`},
+		{[]string{"generate", "--ids=1"}, 1, "not token ids"},
+		{[]string{"time", "--seconds=0", "--depth=22", "--batch=2"}, 0, "prefill of features: median"},
+	})
+}
+
 func TestOnlyAGeneratingPackageCarriesGeneration(t *testing.T) {
 	mentions := regexp.MustCompile(`lookup_(batch|sequence)|class Batch`)
 	for name, contents := range generate(t, wrappertest.Lookup(t, "lookup", 1), "sm_80") {

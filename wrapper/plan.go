@@ -65,6 +65,7 @@ func generationFields(out *code, g *plan.Generation) []field {
 		{"decode", "kEntries[" + decimal(g.Decode) + "]"},
 		{"vocabulary", decimal(g.Vocabulary)},
 		{"context", decimal(g.Context)},
+		{"encodes", strconv.FormatBool(g.Encodes)},
 		{"defaults", "kDefaults"},
 	}
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "aotpack/error.h"
 
@@ -41,6 +42,13 @@ inline std::string shape_text(const int64_t* shape, size_t rank) {
   std::string text = "[";
   for (size_t i = 0; i < rank; ++i) text += (i ? " " : "") + std::to_string(shape[i]);
   return text + "]";
+}
+
+// The shape of a port that depends on no dimension.
+inline std::vector<int64_t> fixed_shape(const aotpack_port& port) {
+  std::vector<int64_t> shape;
+  for (size_t axis = 0; axis < port.rank; ++axis) shape.push_back(port.axes[axis].size);
+  return shape;
 }
 
 inline size_t byte_size(aotpack_dtype dtype, const int64_t* shape, size_t rank) {

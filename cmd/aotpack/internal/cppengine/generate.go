@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/aot/tensor"
 	"github.com/aotpack/aotpack/runtime"
 )
@@ -26,15 +27,24 @@ type Generated struct {
 
 // Generate continues a prompt in a batch of one row. The options may be nil.
 func (e *Engine) Generate(ctx context.Context, prompt []int64, options *runtime.GenerateOptions) (Generated, error) {
-	if e.manifest.Generation == nil {
-		return Generated{}, errNoGeneration
-	}
 	// A prompt may be longer than a command line.
 	ids, err := tensor.Of(prompt, int64(len(prompt)))
 	if err != nil {
 		return Generated{}, err
 	}
-	r, err := e.callOn(ctx, Call{Inputs: map[string]*tensor.Tensor{"ids": ids}}, append(flagsFor(options), "generate")...)
+	return e.generate(ctx, "ids", ids, options)
+}
+
+// GenerateFromFeatures is Generate for a package whose prompt is features.
+func (e *Engine) GenerateFromFeatures(ctx context.Context, features *tensor.Tensor, options *runtime.GenerateOptions) (Generated, error) {
+	return e.generate(ctx, plan.FeaturesName, features, options)
+}
+
+func (e *Engine) generate(ctx context.Context, name string, prompt *tensor.Tensor, options *runtime.GenerateOptions) (Generated, error) {
+	if e.manifest.Generation == nil {
+		return Generated{}, errNoGeneration
+	}
+	r, err := e.callOn(ctx, Call{Inputs: map[string]*tensor.Tensor{name: prompt}}, append(flagsFor(options), "generate")...)
 	return Generated{r.IDs, r.Finish, r.DecodeCaptures, r.PrefillTime.duration(), r.TokenTime.duration()}, err
 }
 
@@ -45,7 +55,7 @@ type GenerationTiming struct {
 	DecodeCaptures  int
 }
 
-// BenchmarkGeneration fills so many rows with prompts of depth tokens, decodes up to 128 tokens from
+// BenchmarkGeneration brings so many rows to a depth of tokens, decodes up to 128 tokens from
 // there, and repeats that for about the duration. A depth of 0 means half the context, and at most
 // 1,024. The options, which may be nil, give the sampling.
 func (e *Engine) BenchmarkGeneration(ctx context.Context, depth, rows int, options *runtime.GenerateOptions, duration time.Duration) (GenerationTiming, error) {

@@ -22,7 +22,7 @@ Batch::Batch(std::shared_ptr<const Model> model, const Generation& generation, s
   tokens_.reserve(rows);
 }
 
-uint64_t Batch::join(Span<int64_t> prompt, const SequenceOptions& options) {
+uint64_t Batch::join(const Prompt& prompt, const SequenceOptions& options) {
   Sequence sequence(generation_, joined_ + 1, prompt, options);
   const auto place = std::find(sequences_.begin(), sequences_.end(), std::nullopt);
   if (place == sequences_.end()) {
@@ -102,7 +102,7 @@ void Batch::remove(size_t row) noexcept {
   rows_.free(row);
 }
 
-aotpack_finish Batch::generate(Span<int64_t> prompt, const SequenceOptions& options,
+aotpack_finish Batch::generate(const Prompt& prompt, const SequenceOptions& options,
                                aotpack_token_callback on_token, void* user) {
   if (sequence_count() > 0) refuse("generate needs an empty batch; use join and step to share one");
   const uint64_t number = join(prompt, options);

@@ -17,10 +17,10 @@ class Batch {
  public:
   Batch(std::shared_ptr<const Model> model, const Generation& generation, size_t rows);
 
-  uint64_t join(Span<int64_t> prompt, const SequenceOptions& options);
+  uint64_t join(const Prompt& prompt, const SequenceOptions& options);
   Span<aotpack_token> step();
   void leave(uint64_t number);
-  aotpack_finish generate(Span<int64_t> prompt, const SequenceOptions& options,
+  aotpack_finish generate(const Prompt& prompt, const SequenceOptions& options,
                           aotpack_token_callback on_token, void* user);
 
   size_t sequence_count() const;

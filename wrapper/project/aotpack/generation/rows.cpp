@@ -11,7 +11,7 @@ namespace {
 // Prompts bring ever new lengths and rows, and a small cache soon turns each miss into an update.
 constexpr size_t kPrefillGraphs = 8;
 
-// Prefill's inputs after the ids, laid out for one copy.
+// Prefill's inputs after the prompt, laid out for one copy.
 struct Settings {
   alignas(16) float temperature;
   alignas(16) int64_t top_k;
@@ -23,14 +23,21 @@ struct Settings {
 std::vector<size_t> state_sizes(const Generation& generation, size_t rows) {
   std::vector<size_t> sizes;
   for (const aotpack_port& port : generation.prefill.states) {
-    std::vector<int64_t> shape{static_cast<int64_t>(rows)};
-    for (size_t axis = 1; axis < port.rank; ++axis) shape.push_back(port.axes[axis].size);
+    std::vector<int64_t> shape = fixed_shape(port);
+    shape[0] = static_cast<int64_t>(rows);
     sizes.push_back(byte_size(port.dtype, shape.data(), shape.size()));
   }
   return sizes;
 }
 
-// Each of the two entries has one dimension.
+// The most bytes of a prompt that one run reads.
+size_t chunk_bytes(const Generation& generation) {
+  std::vector<int64_t> shape{std::min(generation.max_chunk(), generation.max_prompt())};
+  if (const aotpack_port* features = generation.features()) shape = fixed_shape(*features);
+  return byte_size(generation.prefill.inputs[0].dtype, shape.data(), shape.size());
+}
+
+// An entry that takes ids has one dimension.
 std::vector<int64_t> dims_of(const Entry& entry, size_t size) {
   const auto dim = static_cast<int64_t>(size);
   if (const char* rule = entry.broken_guard(&dim)) {
@@ -52,12 +59,10 @@ Rows::Rows(const Model& model, const Generation& generation, size_t count)
   const ContextScope scope(device.context());
   const size_t id_bytes = count * sizeof(int64_t);
   const int64_t logits[] = {static_cast<int64_t>(count), generation.vocabulary};
-  const int64_t chunk = std::min(generation.max_chunk(), generation.context);
   stream_ = make_stream(device, CU_STREAM_NON_BLOCKING);
   states_ = Block(device, state_sizes(generation, count));
-  buffers_ =
-      Block(device, {id_bytes, byte_size(AOTPACK_FLOAT32, logits, 2),
-                     byte_size(AOTPACK_INT64, &chunk, 1), sizeof(Settings), sizeof(int64_t)});
+  buffers_ = Block(device, {id_bytes, byte_size(AOTPACK_FLOAT32, logits, 2),
+                            chunk_bytes(generation), sizeof(Settings), sizeof(int64_t)});
   for (Mailbox& mailbox : mailboxes_) {
     mailbox = {allocate_pinned(device, id_bytes), make_event(device, CU_EVENT_DISABLE_TIMING)};
   }
@@ -77,7 +82,7 @@ Rows::~Rows() {
   driver().cuStreamSynchronize(stream_.get());
 }
 
-int64_t Rows::prefill(size_t row, Span<int64_t> prompt, const Sampling& sampling) {
+int64_t Rows::prefill(size_t row, const Prompt& prompt, const Sampling& sampling) {
   const CUstream stream = stream_.get();
   const Settings settings{sampling.temperature, sampling.top_k, sampling.top_p,
                           sampling.repetition_penalty, sampling.seed};
@@ -103,7 +108,7 @@ int64_t Rows::prefill(size_t row, Span<int64_t> prompt, const Sampling& sampling
   return first;
 }
 
-void Rows::queue_prefill(size_t row, Span<int64_t> prompt) {
+void Rows::queue_prefill(size_t row, const Prompt& prompt) {
   const CUstream stream = stream_.get();
   const Address settings = buffer(kSettings);
   Bindings bindings;
@@ -117,16 +122,24 @@ void Rows::queue_prefill(size_t row, Span<int64_t> prompt) {
   bindings.outputs = {buffer(kLogits), buffer(kFirst)};
   for (size_t i = 0; i < states_.sizes().size(); ++i) bindings.states.push_back(row_of(i, row));
 
-  const auto max_chunk = static_cast<size_t>(generation_.max_chunk());
-  for (size_t start = 0; start < prompt.size(); start += max_chunk) {
-    const size_t tokens = std::min(max_chunk, prompt.size() - start);
-    bindings.dims = dims_of(generation_.prefill, tokens);
+  const auto read = [&](const void* chunk, aotpack_memory memory, size_t bytes) {
     const Recording& recording = prefill_.find_or_capture(bindings);
-    check(driver().cuMemcpyHtoDAsync_v2(buffer(kChunk), &prompt[start], tokens * sizeof(int64_t),
-                                        stream),
+    check(memory == AOTPACK_HOST
+              ? driver().cuMemcpyHtoDAsync_v2(buffer(kChunk), chunk, bytes, stream)
+              : driver().cuMemcpyDtoDAsync_v2(buffer(kChunk), reinterpret_cast<Address>(chunk),
+                                              bytes, stream),
           "copy the prompt");
     prefill_.replay(recording, stream);
     prefill_.end(stream);
+  };
+  if (const aotpack_tensor* features = prompt.features) {
+    return read(features->data, features->memory, chunk_bytes(generation_));
+  }
+  const auto max_chunk = static_cast<size_t>(generation_.max_chunk());
+  for (size_t start = 0; start < prompt.ids.size(); start += max_chunk) {
+    const size_t tokens = std::min(max_chunk, prompt.ids.size() - start);
+    bindings.dims = dims_of(generation_.prefill, tokens);
+    read(&prompt.ids[start], AOTPACK_HOST, tokens * sizeof(int64_t));
   }
 }
 

@@ -24,7 +24,7 @@ class Rows {
   ~Rows();
 
   // Fills a free row, waits, and returns its first token. The row is to be freed even if it fails.
-  int64_t prefill(size_t row, Span<int64_t> prompt, const Sampling& sampling);
+  int64_t prefill(size_t row, const Prompt& prompt, const Sampling& sampling);
 
   // Queues a step for all rows. Its mailbox serves again for the step after the next.
   const Mailbox& queue_decode();
@@ -48,7 +48,7 @@ class Rows {
   Address row_of(size_t state, size_t row) const {
     return states_.addresses()[state] + row * row_bytes(state);
   }
-  void queue_prefill(size_t row, Span<int64_t> prompt);
+  void queue_prefill(size_t row, const Prompt& prompt);
 
   const Model& model_;
   const Generation& generation_;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "aotpack/dtype.h"
 #include "aotpack/error.h"
 
 namespace AOTPACK_NAMESPACE {
@@ -18,14 +19,28 @@ void check_ids(const Generation& generation, Span<int64_t> ids, const char* list
   }
 }
 
-void check_prompt(const Generation& generation, Span<int64_t> prompt) {
-  if (prompt.size() == 0) refuse("the prompt is empty");
-  if (!prompt.begin()) refuse("the prompt is null");
-  if (prompt.size() > static_cast<size_t>(generation.context)) {
-    refuse(format("the prompt has %zu tokens, and the context holds %" PRId64, prompt.size(),
-                  generation.context));
+void check_prompt(const Generation& generation, Span<int64_t> ids) {
+  if (ids.size() == 0) refuse("the prompt is empty");
+  if (!ids.begin()) refuse("the prompt is null");
+  if (ids.size() > static_cast<size_t>(generation.max_prompt())) {
+    refuse(format("the prompt has %zu tokens, and %s %" PRId64, ids.size(),
+                  generation.encodes ? "the encoder takes at most" : "the context holds",
+                  generation.max_prompt()));
   }
-  check_ids(generation, prompt, "prompt");
+  check_ids(generation, ids, "prompt");
+}
+
+void check_features(const aotpack_port& port, const aotpack_tensor* given) {
+  const std::vector<int64_t> shape = fixed_shape(port);
+  const std::string want = describe(port.dtype).name + shape_text(shape.data(), shape.size());
+  if (!given) refuse("this package's prompt is features of " + want + ", not token ids");
+  if (given->rank > 0 && !given->shape) refuse("the features have a null shape");
+  const std::string got = describe(given->dtype).name + shape_text(given->shape, given->rank);
+  if (got != want) refuse("the features must be " + want + ", not " + got);
+  if (!given->data) refuse("the features' data is null");
+  if (given->memory != AOTPACK_HOST && given->memory != AOTPACK_DEVICE) {
+    refuse("the features' memory must be AOTPACK_HOST or AOTPACK_DEVICE");
+  }
 }
 
 void check_options(const SequenceOptions& options) {
@@ -44,13 +59,19 @@ void check_options(const SequenceOptions& options) {
 
 }  // namespace
 
-Sequence::Sequence(const Generation& generation, uint64_t number, Span<int64_t> prompt,
+Sequence::Sequence(const Generation& generation, uint64_t number, const Prompt& prompt,
                    const SequenceOptions& options)
     : number_(number), stop_tokens_(options.stop_tokens.begin(), options.stop_tokens.end()) {
-  check_prompt(generation, prompt);
+  if (const aotpack_port* port = generation.features()) {
+    check_features(*port, prompt.features);
+  } else if (prompt.features) {
+    refuse("this package's prompt is token ids, not features");
+  } else {
+    check_prompt(generation, prompt.ids);
+  }
   check_options(options);
   check_ids(generation, options.stop_tokens, "stop tokens");
-  room_ = generation.context - static_cast<int64_t>(prompt.size());
+  room_ = generation.context - (generation.encodes ? 1 : static_cast<int64_t>(prompt.ids.size()));
   limit_ = AOTPACK_FINISH_CONTEXT;
   if (options.max_tokens > 0 && options.max_tokens <= room_) {
     room_ = options.max_tokens;

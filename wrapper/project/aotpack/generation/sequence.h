@@ -12,7 +12,7 @@ namespace AOTPACK_NAMESPACE {
 class Sequence {
  public:
   // Refuses a prompt or options that the model cannot take.
-  Sequence(const Generation& generation, uint64_t number, Span<int64_t> prompt,
+  Sequence(const Generation& generation, uint64_t number, const Prompt& prompt,
            const SequenceOptions& options);
 
   uint64_t number() const { return number_; }

@@ -29,13 +29,14 @@ Options:
 
 constexpr char kGenerationUsage[] = R"(
 Generation, whose defaults are the package's:
-  generate --ids 1,2,3 | FILE  continue a prompt; a file holds it as the int64 tensor "ids"
+  generate --ids 1,2,3 | FILE  continue a prompt; a file holds it as the int64 tensor "ids",
+                               or as the float32 tensor "features" if the model takes those
     --max-tokens N             the most new tokens; 0 for no limit but the context
     --temperature T            0 is greedy
     --top-k K  --top-p P  --repetition-penalty R  --seed S
     --stop-tokens 1,2          in place of the package's; none if empty
   time                         with no file, time prefill and decode
-    --depth N                  the prompts' length (default: half the context, at most 1024)
+    --depth N                  the sequences' length (default: half the context, at most 1024)
     --batch N                  how many sequences (default: 1)
 )";
 
