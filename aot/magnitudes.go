@@ -27,7 +27,7 @@ func OtherMagnitudes(ctx context.Context, path string) ([]runtime.Sample, error)
 	}
 	defer stored.close()
 	m := stored.manifest
-	if m.Generation != nil { // Its only floats are settings.
+	if m.Generation != nil { // Its only floats are settings, and features of a scale that their extractor fixes.
 		return nil, nil
 	}
 	g, err := stored.graph.Graph(stored.slots)

@@ -111,6 +111,7 @@ func refitGeneration(o Options, m *plan.Manifest) error {
 			settings.Files[0], settings.Positions, old.Context)
 	}
 	m.Generation = newGeneration(o, settings, old.Vocabulary, old.Context)
+	m.Generation.Encodes = old.Encodes
 	p := origin{Provenance: cmp.Or(m.Provenance, new(plan.Provenance))}
 	p.Ingredients = slices.DeleteFunc(p.Ingredients, func(i *plan.Ingredient) bool { return i.Role == configurationRole })
 	for _, path := range settings.Files {

@@ -3,6 +3,7 @@ package dataset
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
@@ -38,19 +39,60 @@ func ReadPrompt(path string) (ids []int64, err error) {
 	return ids, nil
 }
 
+// ReadFeatures returns the features in a file: its only tensor, or the one called input_features or
+// features. They may be of any float type, and may lack the shape's leading 1.
+func ReadFeatures(path string, shape []int64) (*tensor.Tensor, error) {
+	tensors, err := readTensors(path)
+	if err != nil {
+		return nil, err
+	}
+	names := slices.Sorted(maps.Keys(tensors))
+	t := cmp.Or(tensors["input_features"], tensors[plan.FeaturesName])
+	if len(names) == 1 {
+		t = tensors[names[0]]
+	}
+	switch {
+	case t == nil:
+		return nil, fmt.Errorf("%s has no tensor called input_features or features, only %q", path, names)
+	case !t.DType.IsFloat() || !slices.Equal(t.Shape, shape) && !slices.Equal(t.Shape, shape[1:]):
+		return nil, fmt.Errorf("%s holds %v, and this package's prompt is features: floats of the shape %v", path, t, shape)
+	}
+	features := tensor.New(tensor.Float32, shape...)
+	for i := range t.Len() {
+		features.SetFloat(i, t.Float(i))
+	}
+	return features, nil
+}
+
 // TypicalDepth returns the length of the sequences at which decode is timed, unless the user chooses.
 func TypicalDepth(g *plan.Generation) int { return int(min(g.Context/2, 1024)) }
 
-// CountingPrompt returns a prompt of so many tokens, to time with.
-func CountingPrompt(g *plan.Generation, tokens int) []int64 {
+// TypicalPrompt returns a prompt for one run of prefill at its typical shape, to time with.
+func TypicalPrompt(m *plan.Manifest) plan.Prompt {
+	prefill := m.Entries[m.Generation.Prefill]
+	if m.FeatureShape() != nil {
+		return plan.Prompt{Features: prefill.RandomInputs(nil, Seed)[plan.FeaturesName]}
+	}
+	return countingPrompt(m.Generation, int(prefill.Dims[0].Typical))
+}
+
+// PromptToDepth returns a prompt, and the steps of decode after it, that give a sequence so many tokens.
+func PromptToDepth(m *plan.Manifest, depth int) (prompt plan.Prompt, steps int) {
+	if m.Generation.Encodes {
+		return TypicalPrompt(m), depth - 1
+	}
+	return countingPrompt(m.Generation, depth), 0
+}
+
+func countingPrompt(g *plan.Generation, tokens int) plan.Prompt {
 	ids := make([]int64, tokens)
 	for i := range ids {
 		ids[i] = int64(i) % g.Vocabulary
 	}
-	return ids
+	return plan.Prompt{IDs: ids}
 }
 
-// Sampling is what prefill takes beside the ids.
+// Sampling is what prefill takes beside the prompt.
 type Sampling struct {
 	Temperature, TopP, RepetitionPenalty float64
 	TopK, Seed                           int64
@@ -59,21 +101,35 @@ type Sampling struct {
 // Greedy takes the likeliest token.
 var Greedy = Sampling{TopP: 1, RepetitionPenalty: 1}
 
-// Prefills returns the inputs of the runs of prefill that read a prompt, chunk by chunk.
-func Prefills(m *plan.Manifest, prompt []int64, s Sampling) (runs []map[string]*tensor.Tensor) {
-	prefill := m.Entries[m.Generation.Prefill]
-	for chunk := range slices.Chunk(prompt, int(prefill.Dims[0].Max)) {
-		inputs := prefill.RandomInputs([]int64{int64(len(chunk))}, Seed)
-		at := func(place int) *tensor.Tensor { return inputs[prefill.Inputs[place].Name] }
-		for i, id := range chunk {
-			at(plan.InputIDs).SetInt(i, id)
+// SequenceRuns yields the entry and the inputs of each run that reads a prompt, chunk by chunk, and
+// then appends so many random tokens.
+func SequenceRuns(m *plan.Manifest, prompt plan.Prompt, steps int, s Sampling) iter.Seq2[*plan.Entry, map[string]*tensor.Tensor] {
+	prefill, decode := m.Entries[m.Generation.Prefill], m.Entries[m.Generation.Decode]
+	return func(yield func(*plan.Entry, map[string]*tensor.Tensor) bool) {
+		for _, chunk := range m.Chunks(prompt) {
+			if !yield(prefill, s.inputs(prefill, chunk)) {
+				return
+			}
 		}
-		at(plan.InputTemperature).SetFloat(0, s.Temperature)
-		at(plan.InputTopK).SetInt(0, s.TopK)
-		at(plan.InputTopP).SetFloat(0, s.TopP)
-		at(plan.InputRepetitionPenalty).SetFloat(0, s.RepetitionPenalty)
-		at(plan.InputSeed).SetInt(0, s.Seed)
-		runs = append(runs, inputs)
+		for step := range steps {
+			if !yield(decode, decode.RandomInputs([]int64{1}, Seed+uint64(step))) {
+				return
+			}
+		}
 	}
-	return runs
+}
+
+func (s Sampling) inputs(prefill *plan.Entry, chunk *tensor.Tensor) map[string]*tensor.Tensor {
+	inputs := map[string]*tensor.Tensor{prefill.Inputs[plan.InputIDs].Name: chunk}
+	add := func(place int) *tensor.Tensor {
+		port := prefill.Inputs[place]
+		inputs[port.Name] = tensor.New(port.Type(), 1)
+		return inputs[port.Name]
+	}
+	add(plan.InputTemperature).SetFloat(0, s.Temperature)
+	add(plan.InputTopK).SetInt(0, s.TopK)
+	add(plan.InputTopP).SetFloat(0, s.TopP)
+	add(plan.InputRepetitionPenalty).SetFloat(0, s.RepetitionPenalty)
+	add(plan.InputSeed).SetInt(0, s.Seed)
+	return inputs
 }

@@ -170,9 +170,13 @@ func printBench(w io.Writer, r report.Bench, t trial) error {
 	if r.BenchGeneration == nil {
 		fmt.Fprintf(w, "median %.1f µs (%.1f to %.1f) over %d runs\n", r.Median, r.Min, r.Max, r.Runs)
 	} else {
-		fmt.Fprintf(w, "a prompt of %d tokens: median %.1f µs\n", r.Depth, r.Prefill)
-		fmt.Fprintf(w, "a token after it: median %.1f µs (%.1f to %.1f) over %d steps, %.0f tokens a second in all\n",
-			r.Median, r.Min, r.Max, r.Runs, float64(t.dims[0])*1e6/r.Median)
+		prompt := "features"
+		if r.PromptTokens > 0 {
+			prompt = fmt.Sprint(r.PromptTokens, " tokens")
+		}
+		fmt.Fprintf(w, "a prompt of %s: median %.1f µs\n", prompt, r.Prefill)
+		fmt.Fprintf(w, "a token at depth %d: median %.1f µs (%.1f to %.1f) over %d steps, %.0f tokens a second in all\n",
+			r.Depth, r.Median, r.Min, r.Max, r.Runs, float64(t.dims[0])*1e6/r.Median)
 	}
 	if r.Simulator {
 		fmt.Fprintln(w, "This is the simulator's time, which says nothing about a GPU's.")

@@ -4,14 +4,16 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/aotpack/aotpack/aot/dataset"
+	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/cmd/aotpack/internal/report"
 	"github.com/aotpack/aotpack/runtime"
 )
 
-// A workload is a batch whose rows all take one prompt, and then so many steps.
+// A workload is a batch whose rows all take one prompt, decode up to a depth, and then take so many steps.
 type workload struct {
-	prompt      []int64
-	rows, steps int
+	prompt      plan.Prompt
+	rows, depth int
+	lead, steps int // of decode: up to the depth, and timed
 	options     *runtime.GenerateOptions
 }
 
@@ -21,7 +23,7 @@ const stepsTimed = 128
 // workloadFlags are those of bench that only a package which generates takes.
 func workloadFlags() []cli.Flag {
 	return append([]cli.Flag{
-		&cli.IntFlag{Name: "depth", Base: 10, Usage: "time generation after a prompt of `N` tokens", DefaultText: "half the context, at most 1024"},
+		&cli.IntFlag{Name: "depth", Base: 10, Usage: "time generation in sequences that have `N` tokens", DefaultText: "half the context, at most 1024"},
 		&cli.IntFlag{Name: "batch", Base: 10, Usage: "time generation of `N` sequences at once", DefaultText: "1"},
 	}, samplingFlags()...)
 }
@@ -40,12 +42,13 @@ func workloadChoice(c *cli.Context, pkg *openPackage) (w workload, err error) {
 	case rows > 1 && c.Bool("profile"):
 		return w, usagef("--profile times the launches of one sequence; leave --batch out")
 	}
-	w = workload{prompt: dataset.CountingPrompt(pkg.manifest.Generation, depth), rows: rows, steps: min(stepsTimed, g.Context-depth-1)}
+	w = workload{rows: rows, depth: depth, steps: min(stepsTimed, g.Context-depth-1)}
+	w.prompt, w.lead = dataset.PromptToDepth(pkg.manifest, depth)
 	w.options, err = sequenceOptions(c, pkg)
 	return w, err
 }
 
-// generationTrial times the whole loop, and profiles a step of decode that follows the prompt.
+// generationTrial times the whole loop, and profiles a step of decode at the depth.
 func generationTrial(c *cli.Context, pkg *openPackage) (trial, error) {
 	w, err := workloadChoice(c, pkg)
 	if err != nil {
@@ -54,15 +57,15 @@ func generationTrial(c *cli.Context, pkg *openPackage) (trial, error) {
 	m, o := pkg.manifest, w.options
 	t := trial{entry: m.Entries[m.Generation.Decode], dims: []int64{int64(w.rows)}}
 	sampling := dataset.Sampling{Temperature: *o.Temperature, TopP: *o.TopP, RepetitionPenalty: *o.RepetitionPenalty, TopK: int64(*o.TopK), Seed: o.Seed}
-	for _, inputs := range dataset.Prefills(m, w.prompt, sampling) {
-		t.calls = append(t.calls, call{Entry: m.Entries[m.Generation.Prefill].Name, Inputs: inputs})
+	for entry, inputs := range dataset.SequenceRuns(m, w.prompt, w.lead, sampling) {
+		t.calls = append(t.calls, call{Entry: entry.Name, Inputs: inputs})
 	}
 	t.calls = append(t.calls, call{Entry: t.entry.Name, Inputs: t.entry.RandomInputs(t.dims, dataset.Seed)})
 	t.time = func(e engine) (runtime.Timing, *report.BenchGeneration, error) {
 		timing, err := e.BenchmarkGeneration(c.Context, c.Duration("time"), w)
 		return timing.Decode, &report.BenchGeneration{
 			Depth: timing.Depth, Prefill: microseconds(timing.Prefill.Median), Token: microseconds(timing.Decode.Median),
-			DecodeCaptures: timing.DecodeCaptures,
+			DecodeCaptures: timing.DecodeCaptures, PromptTokens: len(w.prompt.IDs),
 		}, err
 	}
 	return t, nil

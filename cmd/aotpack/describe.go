@@ -53,6 +53,10 @@ type generationDescription struct {
 	PrefillTokens int   `json:"prefill_tokens"`
 	SequenceBytes int64 `json:"sequence_bytes"` // of state
 
+	Encodes      bool    `json:"encodes"`
+	MaxPrompt    int     `json:"max_prompt"`
+	FeatureShape []int64 `json:"feature_shape,omitempty"`
+
 	Temperature       float64 `json:"temperature"`
 	TopK              int     `json:"top_k"`
 	TopP              float64 `json:"top_p"`
@@ -115,6 +119,7 @@ func describe(pkg *openPackage) description {
 			Vocabulary: g.Vocabulary, Context: g.Context, MaxBatch: g.MaxRows, PrefillTokens: g.PrefillTokens,
 			SequenceBytes: d.Entries[m.Generation.Prefill].StateBytes,
 			Temperature:   g.Temperature, TopK: g.TopK, TopP: g.TopP, RepetitionPenalty: g.RepetitionPenalty,
+			Encodes: g.Encodes, MaxPrompt: g.MaxPrompt, FeatureShape: g.FeatureShape,
 			MaxTokens: g.MaxTokens, StopTokens: append([]int64{}, g.StopTokens...),
 		}
 	}

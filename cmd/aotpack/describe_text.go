@@ -86,10 +86,21 @@ func (g generationDescription) print(table io.Writer) {
 		limit = "as many as the context holds"
 	}
 	fmt.Fprintf(table, "vocabulary\t%d tokens\n", g.Vocabulary)
+	fmt.Fprintf(table, "prompt\t%s\n", g.prompt())
 	fmt.Fprintf(table, "context\t%d tokens\n", g.Context)
 	fmt.Fprintf(table, "sampling\t%s, top-k %d, top-p %v, repetition penalty %v\n", temperature, g.TopK, g.TopP, g.RepetitionPenalty)
 	fmt.Fprintf(table, "stop tokens\t%s\n", cmp.Or(strings.Trim(fmt.Sprint(g.StopTokens), "[]"), "none"))
 	fmt.Fprintf(table, "max tokens\t%s\n", limit)
+}
+
+func (g generationDescription) prompt() string {
+	switch {
+	case g.FeatureShape != nil:
+		return fmt.Sprintf("features of float32%s, for the encoder", strings.ReplaceAll(fmt.Sprint(g.FeatureShape), " ", ", "))
+	case g.Encodes:
+		return fmt.Sprintf("up to %d tokens, for the encoder", g.MaxPrompt)
+	}
+	return fmt.Sprintf("up to %d tokens, within the context", g.MaxPrompt)
 }
 
 // Type returns the element type with the shape: "float32[batch, 768]".

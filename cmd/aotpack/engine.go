@@ -64,7 +64,7 @@ type engine interface {
 	Benchmark(ctx context.Context, duration time.Duration, calls ...call) (runtime.Timing, error)
 	Validate(ctx context.Context, samples ...runtime.Sample) (*runtime.Report, error)
 	// Generate also hands each token to each.
-	Generate(ctx context.Context, prompt []int64, options *runtime.GenerateOptions, each func(id int64)) (cppengine.Generated, error)
+	Generate(ctx context.Context, prompt plan.Prompt, options *runtime.GenerateOptions, each func(id int64)) (cppengine.Generated, error)
 	BenchmarkGeneration(ctx context.Context, duration time.Duration, w workload) (cppengine.GenerationTiming, error)
 	// Device and Architecture are complete once something has run.
 	Device() runtime.Device

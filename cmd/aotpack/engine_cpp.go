@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/cmd/aotpack/internal/cppengine"
 	"github.com/aotpack/aotpack/runtime"
 )
@@ -33,8 +34,12 @@ func (e cppEngine) Benchmark(ctx context.Context, duration time.Duration, calls 
 }
 
 // Generate hears of the tokens only once the runner has ended.
-func (e cppEngine) Generate(ctx context.Context, prompt []int64, options *runtime.GenerateOptions, each func(int64)) (cppengine.Generated, error) {
-	g, err := e.Engine.Generate(ctx, prompt, options)
+func (e cppEngine) Generate(ctx context.Context, prompt plan.Prompt, options *runtime.GenerateOptions, each func(int64)) (g cppengine.Generated, err error) {
+	if prompt.Features != nil {
+		g, err = e.GenerateFromFeatures(ctx, prompt.Features, options)
+	} else {
+		g, err = e.Engine.Generate(ctx, prompt.IDs, options)
+	}
 	for _, id := range g.IDs {
 		each(id)
 	}
@@ -42,5 +47,5 @@ func (e cppEngine) Generate(ctx context.Context, prompt []int64, options *runtim
 }
 
 func (e cppEngine) BenchmarkGeneration(ctx context.Context, duration time.Duration, w workload) (cppengine.GenerationTiming, error) {
-	return e.Engine.BenchmarkGeneration(ctx, len(w.prompt), w.rows, w.options, duration)
+	return e.Engine.BenchmarkGeneration(ctx, w.depth, w.rows, w.options, duration)
 }

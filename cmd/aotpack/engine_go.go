@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/cmd/aotpack/internal/cppengine"
 	"github.com/aotpack/aotpack/runtime"
 )
@@ -56,14 +57,14 @@ func (e goEngine) Profile(ctx context.Context, duration time.Duration, calls ...
 	})
 }
 
-func (e goEngine) Generate(ctx context.Context, prompt []int64, options *runtime.GenerateOptions, each func(int64)) (g cppengine.Generated, err error) {
+func (e goEngine) Generate(ctx context.Context, prompt plan.Prompt, options *runtime.GenerateOptions, each func(int64)) (g cppengine.Generated, err error) {
 	batch, err := e.model.NewBatch(1)
 	if err != nil {
 		return g, err
 	}
 	defer func() { err = errors.Join(err, batch.Close()) }()
 	start := time.Now()
-	sequence, err := batch.Join(ctx, prompt, options)
+	sequence, err := join(ctx, batch, prompt, options)
 	if err != nil {
 		return g, err
 	}
@@ -81,6 +82,13 @@ func (e goEngine) Generate(ctx context.Context, prompt []int64, options *runtime
 	}
 	g.Finish, g.DecodeCaptures = sequence.Finish(), batch.DecodeCaptures()
 	return g, nil
+}
+
+func join(ctx context.Context, batch *runtime.Batch, prompt plan.Prompt, options *runtime.GenerateOptions) (*runtime.Sequence, error) {
+	if prompt.Features != nil {
+		return batch.JoinFeatures(ctx, prompt.Features, options)
+	}
+	return batch.Join(ctx, prompt.IDs, options)
 }
 
 func step(ctx context.Context, batch *runtime.Batch) ([]runtime.Token, error) {
@@ -108,23 +116,26 @@ func (e goEngine) BenchmarkGeneration(ctx context.Context, duration time.Duratio
 		}
 	}
 	return cppengine.GenerationTiming{
-		Depth: len(w.prompt), Prefill: timingOf(prefills, 1), Decode: timingOf(steps, w.steps), DecodeCaptures: batch.DecodeCaptures(),
+		Depth: w.depth, Prefill: timingOf(prefills, 1), Decode: timingOf(steps, w.steps), DecodeCaptures: batch.DecodeCaptures(),
 	}, nil
 }
 
 // timeRound fills the batch and runs it empty. It returns the time of each prompt, and the mean of a step.
 func timeRound(ctx context.Context, batch *runtime.Batch, w workload) (joins []time.Duration, mean time.Duration, err error) {
 	options := *w.options
-	options.StopTokens, options.MaxTokens = []int64{}, new(1+w.steps) // The first token is the prompt's.
+	options.StopTokens, options.MaxTokens = []int64{}, new(1+w.lead+w.steps) // The first token is the prompt's.
 	for range w.rows {
 		start := time.Now()
-		if _, err := batch.Join(ctx, w.prompt, &options); err != nil {
+		if _, err := join(ctx, batch, w.prompt, &options); err != nil {
 			return nil, 0, err
 		}
 		joins = append(joins, time.Since(start))
 	}
-	start := time.Now()
-	for range *options.MaxTokens {
+	var start time.Time
+	for token := range *options.MaxTokens {
+		if token == 1+w.lead {
+			start = time.Now()
+		}
 		if _, err := step(ctx, batch); err != nil {
 			return nil, 0, err
 		}

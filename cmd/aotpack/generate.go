@@ -20,7 +20,7 @@ func generateCommand() *cli.Command {
 		ArgsUsage: "PKG",
 		Flags: slices.Concat([]cli.Flag{
 			&cli.StringFlag{Name: "ids", Usage: "take the prompt's token ids from `LIST`, such as 1,2,3"},
-			&cli.StringFlag{Name: "inputs", Usage: "take them from `FILE`: text, .npy, .npz, .safetensors or .pb"},
+			&cli.StringFlag{Name: "inputs", Usage: "take them, or a speech model's features, from `FILE`: text, .npy, .npz, .safetensors or .pb"},
 			&cli.IntFlag{Name: "max-tokens", Base: 10, Usage: "end after `N` new tokens; 0 leaves no limit but the context", DefaultText: packagesOwn},
 			&cli.StringFlag{Name: "stop-tokens", Usage: "end with any id in `LIST`, which may be empty", DefaultText: packagesOwn},
 		}, samplingFlags(), []cli.Flag{
@@ -62,9 +62,8 @@ func generate(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	prompt, err := promptChoice(c)
-	if err != nil {
-		return err
+	if c.IsSet("ids") == (c.String("inputs") != "") {
+		return usagef("generate takes one prompt: --ids 1,2,3 or --inputs FILE")
 	}
 	pkg, err := openVerified(t.path)
 	if err != nil {
@@ -78,7 +77,11 @@ func generate(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := checkPrompt(prompt, pkg.manifest.Generation); err != nil {
+	prompt, err := promptChoice(c, pkg.manifest)
+	if err != nil {
+		return err
+	}
+	if err := checkPrompt(prompt, pkg.manifest); err != nil {
 		return err
 	}
 

@@ -21,21 +21,23 @@ import (
 // maxPromptBytes is the text of the longest context, with room to spare.
 const maxPromptBytes = 256 << 20
 
-// promptChoice returns the ids that --ids or --inputs gives.
-func promptChoice(c *cli.Context) (ids []int64, err error) {
-	switch path := c.String("inputs"); {
-	case c.IsSet("ids") == (path != ""):
-		return nil, usagef("generate takes one prompt: --ids 1,2,3 or --inputs FILE")
+// promptChoice returns what --ids or --inputs gives.
+func promptChoice(c *cli.Context, m *plan.Manifest) (p plan.Prompt, err error) {
+	switch path, shape := c.String("inputs"), m.FeatureShape(); {
+	case shape != nil && !dataset.IsTensorFile(path):
+		err = usagef("this package's prompt is features of the shape %v, not token ids; give --inputs a .npy, .npz, .safetensors or .pb file", shape)
+	case shape != nil:
+		p.Features, err = dataset.ReadFeatures(path, shape)
 	case path == "":
-		if ids, err = parseIDs(c.String("ids")); err != nil {
-			return nil, usagef("--ids: %w", err)
+		if p.IDs, err = parseIDs(c.String("ids")); err != nil {
+			err = usagef("--ids: %w", err)
 		}
-		return ids, nil
 	case dataset.IsTensorFile(path):
-		return dataset.ReadPrompt(path)
+		p.IDs, err = dataset.ReadPrompt(path)
 	default:
-		return readIDs(path)
+		p.IDs, err = readIDs(path)
 	}
+	return p, err
 }
 
 // readIDs reads text, which may come through a pipe, or be UTF-16 as PowerShell writes it.
@@ -75,14 +77,16 @@ func parseIDs(text string) (ids []int64, err error) {
 	return ids, nil
 }
 
-func checkPrompt(ids []int64, g *plan.Generation) error {
-	switch err := g.CheckTokens(ids); {
-	case len(ids) == 0:
-		return errors.New("the prompt is empty; it needs at least one token, such as the model's start token")
-	case int64(len(ids)) > g.Context:
-		return fmt.Errorf("the prompt has %d tokens, and the context holds %d; `aotpack build --context` sets that", len(ids), g.Context)
-	case err != nil:
-		return fmt.Errorf("in the prompt, %w", err)
+// checkPrompt adds what to do about a prompt's length.
+func checkPrompt(p plan.Prompt, m *plan.Manifest) error {
+	switch err, tooLong := m.CheckPrompt(p), int64(len(p.IDs)) > m.MaxPrompt(); {
+	case err != nil && len(p.IDs) == 0:
+		return fmt.Errorf("%w; it needs at least one token, such as the model's start token", err)
+	case tooLong && m.Generation.Encodes:
+		return fmt.Errorf("%w; `aotpack build --dim tokens=1:TYPICAL:MAX` sets that", err)
+	case tooLong:
+		return fmt.Errorf("%w; `aotpack build --context` sets that", err)
+	default:
+		return err
 	}
-	return nil
 }

@@ -151,12 +151,16 @@ func (v validation) runOn(c *cli.Context, pkg *openPackage, device string, sampl
 				return err
 			}
 			defer engine.Close()
-			report, err := engine.Validate(c.Context, samples...)
+			series := pkg.sequences(samples)
+			report, err := engine.Validate(c.Context, series[0]...)
 			if err != nil {
 				return err
 			}
 			arch = report.Architecture
 			all.begin(name, report)
+			if err := validateEach(c, engine, series[1:], all); err != nil {
+				return err
+			}
 			if name == v.engines[0] {
 				if _, err := tryEach(c, pkg, engine, v.magnitudes, all); err != nil {
 					return err
@@ -170,19 +174,25 @@ func (v validation) runOn(c *cli.Context, pkg *openPackage, device string, sampl
 					return err
 				}
 			}
-			for _, series := range more {
-				if report, err = engine.Validate(c.Context, series...); err != nil {
-					return err
-				}
-				all.add(report)
-			}
-			return nil
+			return validateEach(c, engine, more, all)
 		}()
 		if err != nil {
 			return "", fmt.Errorf("%s engine: %w", name, err)
 		}
 	}
 	return arch, nil
+}
+
+// validateEach gives each series a fresh state.
+func validateEach(c *cli.Context, e engine, series [][]runtime.Sample, all *summary) error {
+	for _, samples := range series {
+		report, err := e.Validate(c.Context, samples...)
+		if err != nil {
+			return err
+		}
+		all.add(report)
+	}
+	return nil
 }
 
 // runOtherVariants goes on to the variants of other architectures if the simulator was left free

@@ -99,7 +99,7 @@ func (v validation) seriesToFollow(c *cli.Context, pkg *openPackage) (series [][
 	if len(samples) == 0 {
 		shapes = smallShape(pkg)
 	} else {
-		series = append(series, samples)
+		series = pkg.sequences(samples)
 	}
 	magnitudes, err := v.otherMagnitudes(c, pkg, samples)
 	if err != nil {

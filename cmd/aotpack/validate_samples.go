@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -46,6 +47,17 @@ func readData(roots []string, pkg *openPackage) ([]runtime.Sample, error) {
 		}
 	}
 	return samples, nil
+}
+
+// sequences cuts samples into series that each need a fresh state: a prompt for an encoder starts a new one.
+func (p *openPackage) sequences(samples []runtime.Sample) (series [][]runtime.Sample) {
+	m, start := p.manifest, 0
+	for i, s := range samples {
+		if i > 0 && m.Generation.GetEncodes() && cmp.Or(s.Entry, m.Main().Name) == m.Entries[m.Generation.Prefill].Name {
+			series, start = append(series, samples[start:i]), i
+		}
+	}
+	return append(series, samples[start:])
 }
 
 // A shape is sizes at which to try an entry.

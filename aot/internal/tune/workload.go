@@ -31,18 +31,19 @@ func typicalWorkloads(m *plan.Manifest, samples []runtime.Sample) (workloads []w
 		return run(entry, entry.RandomInputs(dataset.TypicalDims(entry), dataset.Seed))
 	}
 	if g := m.Generation; g != nil {
-		prompt := func(tokens int) (w workload) {
-			for _, inputs := range dataset.Prefills(m, dataset.CountingPrompt(g, tokens), dataset.Greedy) {
-				w = append(w, run(m.Entries[g.Prefill], inputs))
+		sequence := func(prompt plan.Prompt, steps int) (w workload) {
+			for entry, inputs := range dataset.SequenceRuns(m, prompt, steps, dataset.Greedy) {
+				w = append(w, run(entry, inputs))
 			}
 			return w
 		}
 		// Only a batch can fill one row of several. Free rows do all the products of live ones.
-		depth, decode := 0, m.Entries[g.Decode]
+		var toDepth workload
+		decode := m.Entries[g.Decode]
 		if decode.Dims[0].Typical == 1 {
-			depth = dataset.TypicalDepth(g)
+			toDepth = sequence(dataset.PromptToDepth(m, dataset.TypicalDepth(g)))
 		}
-		return []workload{prompt(int(m.Entries[g.Prefill].Dims[0].Typical)), append(prompt(depth), typical(decode))}
+		return []workload{sequence(dataset.TypicalPrompt(m), 0), append(toDepth, typical(decode))}
 	}
 	for _, entry := range m.Entries {
 		w := workload{typical(entry)}

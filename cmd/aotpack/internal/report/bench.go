@@ -38,6 +38,7 @@ type BenchGeneration struct {
 	Prefill        float64 `json:"prefill_us"`
 	Token          float64 `json:"token_us"`
 	DecodeCaptures int     `json:"decode_captures"`
+	PromptTokens   int     `json:"prompt_tokens"` // 0 for features
 }
 
 // A BenchLaunch is one launch, timed apart from the others.

@@ -17,8 +17,10 @@ function stateTable(states, sizes) {
 }
 
 function showGeneration(g) {
+  const prompt = g.feature_shape ? `Features of float32[${g.feature_shape.join(", ")}]` : `Up to ${count(g.max_prompt, "token")}`;
   show("generation", facts([
     ["Vocabulary", count(g.vocabulary, "token")],
+    ["Prompt", `${prompt}, ${g.encodes ? "for the encoder" : "within the context"}`],
     ["Context", `${count(g.context, "token")}, ${bytes(g.sequence_bytes)} a sequence`],
     ["Temperature", g.temperature === 0 ? "0 (greedy)" : String(g.temperature)],
     ["Top-k, top-p", `${g.top_k}, ${g.top_p}`],
