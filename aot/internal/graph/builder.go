@@ -18,6 +18,8 @@ type Builder struct {
 	Graph   *Graph
 	Origins []int // given to new nodes
 	Scope   int   // likewise
+	// Stretches, if set, reports whether some run has size at 1 and other not, so that it broadcasts.
+	Stretches func(size, other sym.Expr) bool
 
 	nodes map[string]*Node
 	ids   map[*Node]int

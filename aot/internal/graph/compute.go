@@ -51,7 +51,7 @@ func (b *Builder) broadcast(args []*Node) []*Node {
 	for i, arg := range args {
 		shapes[i] = arg.Shape
 	}
-	shape, expanded := BroadcastShape(shapes...), make([]*Node, len(args))
+	shape, expanded := b.BroadcastShape(shapes...), make([]*Node, len(args))
 	for i, arg := range args {
 		expanded[i] = b.Expand(arg, shape)
 	}
@@ -158,7 +158,7 @@ func (b *Builder) MatMul(x, y *Node) *Node {
 	xBatch, m, k := x.Shape[:x.Rank()-2], x.Shape[x.Rank()-2], x.Shape[x.Rank()-1]
 	yBatch, yk, n := y.Shape[:y.Rank()-2], y.Shape[y.Rank()-2], y.Shape[y.Rank()-1]
 	b.RequireEqual(k, yk, "%v must equal %v to multiply %v by %v", k, yk, x.Shape, y.Shape)
-	batch := BroadcastShape(xBatch, yBatch)
+	batch := b.BroadcastShape(xBatch, yBatch)
 	matrices := func(rows, cols sym.Expr) Shape { return append(slices.Clone(batch), rows, cols) }
 	// Keys that all heads share keep their batch, so that the product stays part of an attention.
 	isSharedByHeads := len(yBatch) > 1 && !y.IsConstant() && sym.Product(batch...) != sym.One

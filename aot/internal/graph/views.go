@@ -105,42 +105,6 @@ func (b *Builder) Slice(x *Node, axis int, start, count sym.Expr, step int64) *N
 	})
 }
 
-// Expand broadcasts x to shape. Only an axis whose size is the constant 1 is repeated; any other
-// must be equal, which may become a guard.
-func (b *Builder) Expand(x *Node, shape Shape) *Node {
-	lead := len(shape) - x.Rank()
-	if lead < 0 {
-		Failf("cannot broadcast %v to %v", x.Shape, shape)
-	}
-	return b.Reindex(x, shape, func(i []sym.Expr) []sym.Expr {
-		index := make([]sym.Expr, x.Rank())
-		for axis, size := range x.Shape {
-			if size != sym.One {
-				b.RequireEqual(size, shape[lead+axis], "%v must equal %v to broadcast %v to %v", size, shape[lead+axis], x.Shape, shape)
-				index[axis] = i[lead+axis]
-			}
-		}
-		return index
-	})
-}
-
-// BroadcastShape returns the shape that NumPy's rules give. Expand checks that each operand fits.
-func BroadcastShape(shapes ...Shape) Shape {
-	var result Shape
-	for _, shape := range shapes {
-		for len(result) < len(shape) {
-			result = slices.Insert(result, 0, sym.One)
-		}
-		for axis, size := range shape {
-			// Of two sizes that a guard makes equal, the simpler serves the compiler better.
-			if r := &result[len(result)-len(shape)+axis]; *r == sym.One || (size != sym.One && len(size.String()) < len(r.String())) {
-				*r = size
-			}
-		}
-	}
-	return result
-}
-
 // Axes returns from, from+1, ..., to-1.
 func Axes(from, to int) []int {
 	var axes []int

@@ -8,6 +8,9 @@ import (
 
 // Apply is the builder's, with what takes a view of the whole model to decide.
 func (im *importer) Apply(use ops.Call) []*graph.Node {
+	if squeezesAll(use) && im.isAtTop(use) {
+		return im.squeezeFixed(use)
+	}
 	results := im.Builder.Apply(use)
 	if use.Operator == "Gather" && im.isAtTop(use) {
 		im.noteTable(results[0])

@@ -16,7 +16,8 @@ import (
 // An openAxis is an axis of an input whose size the file does not fix.
 type openAxis struct {
 	input, axis int
-	label       string   // its text in the file, or "INPUT:AXIS"
+	key         string   // "INPUT:AXIS"
+	label       string   // its text in the file, or the key
 	size        sym.Expr // over placeholders
 }
 
@@ -46,10 +47,11 @@ func (s *sizing) openAxes(inputs []*onnxpb.Value, given map[string]graph.Shape, 
 			if _, fixed := onnxpb.FixedSize(dim); fixed {
 				continue
 			}
-			a := openAxis{input: i, axis: axis, label: ops.NeedText(dim.GetDimParam())}
-			unnamed := s.isGiven(axisKey(input, axis)) || a.label == "" || a.label == "?"
+			a := openAxis{input: i, axis: axis, key: axisKey(input, axis), label: ops.NeedText(dim.GetDimParam())}
+			_, unlabelled := s.unlabelled[a.key]
+			unnamed := unlabelled || s.isGiven(a.key) || a.label == "" || a.label == "?"
 			if unnamed {
-				a.label = axisKey(input, axis)
+				a.label = a.key
 			}
 			a.size = placeholder(a.label)
 			if !s.isGiven(a.label) && !unnamed {
@@ -138,6 +140,11 @@ func (im *importer) inputShapes(inputs []*onnxpb.Value) (shapes []graph.Shape, d
 			dim.Var = sizes[dim.Var]
 			dims = append(dims, dim)
 		}
+	}
+
+	im.labels, im.sizes = s.doubtful(axes), maps.Clone(sizes)
+	for name, formula := range s.formulas {
+		im.sizes[placeholder(name)] = formula.Subst(sizes)
 	}
 
 	for _, input := range inputs {

@@ -139,11 +139,11 @@ func TestResizeMultipliesInFloat32(t *testing.T) {
 
 func TestSizesWithoutAFormulaAreRefused(t *testing.T) {
 	m := onnxtest.New(20)
-	size := m.Op("Mul", m.Op("Cast", m.Op("Shape", m.Input("x", f32, "n")), attrs{"to": f32}), m.Scalar(f32, .7))
+	size := m.Op("Exp", m.Op("Cast", m.Op("Shape", m.Input("x", f32, "n")), attrs{"to": f32}))
 	m.Output("y", m.Op("ConstantOfShape", m.Op("Cast", size, attrs{"to": i64})))
 	_, err := Import(m.Save(t), Options{Dims: ranges{"n": {1, 1, 20}}})
 	expectError(t, err, "no formula", "--dim")
-	expect(t, mustImport(t, m.Save(t), Options{Dims: ranges{"n": {10, 10, 10}}}), tensors{"x": counting(10)}, tensor.New(f32, 7))
+	expect(t, mustImport(t, m.Save(t), Options{Dims: ranges{"n": {2, 2, 2}}}), tensors{"x": counting(2)}, tensor.New(f32, 7))
 }
 
 func TestGuardNamesDimensionAndRule(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
 	"github.com/aotpack/aotpack/aot/internal/ops"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
@@ -82,14 +83,18 @@ func newImporter(s *sizing) *importer {
 	if s.options.Restart != nil {
 		s.options.Restart()
 	}
-	return &importer{
+	im := &importer{
 		Builder:   ops.NewBuilder(&graph.Graph{Release: s.file.Release}, bake),
-		findings:  findings{sizing: s},
+		findings:  findings{sizing: s, stretched: map[[2]sym.Expr]bool{}, kept: map[string][]keptAxis{}},
 		custom:    s.options.Custom,
 		functions: onnxpb.FunctionsOf(s.file.Model),
 		file:      s.file,
 		census:    census{seen: map[*onnxpb.Node]bool{}, unsupported: map[string]*sighting{}},
 	}
+	if !s.isStrict {
+		im.Stretches = im.stretches
+	}
+	return im
 }
 
 // An importer's methods fail by graph.Failf.
@@ -112,6 +117,7 @@ func (im *importer) model(model *onnxpb.Model, options Options) {
 	}
 	im.declareInputs(top, model.Graph.Input, options)
 	top.runAll()
+	im.guardKeptAxes(onnxpb.ValueNames(model.Graph.Output))
 
 	if len(model.Graph.Output) == 0 {
 		graph.Failf("the model has no outputs")

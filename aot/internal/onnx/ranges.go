@@ -16,7 +16,7 @@ const (
 	largestOpenSize = 1 << 24
 	// largestOpenBatch leaves the room to a model's other dimensions, if it has any.
 	largestOpenBatch = 1 << 10
-	leastOpenLimit   = 1 << 4
+	leastOpenLimit   = 1 << 8
 	// roomiestTensor bounds the elements of a tensor with every open dimension at its largest. No run
 	// gets there, but beyond it the rows of a matrix may be too many for a tensor map.
 	roomiestTensor = 1 << 38
@@ -54,7 +54,10 @@ func (im *importer) guessRange(name string, input *onnxpb.Value, axis int) OpenD
 	case rank > 4:
 		d.Typical = 32
 	}
-	d.Typical = min(d.Typical, limit)
+	if r, known := im.sizing.allowed[name]; known {
+		d.Min, d.Max = r.Min, r.Max
+	}
+	d.Typical = min(max(d.Typical, d.Min), d.Max)
 	return d
 }
 
@@ -80,15 +83,42 @@ func shareRoom(open []OpenDim) {
 	}
 }
 
+// openDims returns the variables of the open dimensions.
+func (t trial) openDims() (dims []sym.Expr) {
+	for _, d := range t.open {
+		if d.Min < d.Max {
+			dims = append(dims, placeholder(d.Name).Subst(t.sizes))
+		}
+	}
+	return dims
+}
+
+// widenOthers gives the room that the model's own bounds leave to the dimensions that have none.
+func (s *sizing) widenOthers(t trial) trial {
+	conditions, isCramped := t.conditions(), false
+	s.allowed = map[string]sym.Range{}
+	for _, v := range t.openDims() {
+		if r := sym.Narrow(v, conditions); r.Max < v.Range().Max {
+			s.allowed[v.Name()] = r
+		} else {
+			isCramped = isCramped || (r.Max == s.limit && s.limit < largestOpenSize)
+		}
+	}
+	if isCramped && len(s.allowed) > 0 {
+		return s.widest()
+	}
+	return t
+}
+
 // chooseRanges gives each open dimension the sizes that the model allows, as far as its tensors
 // have room, and a typical size at which it runs.
-func (s *sizing) chooseRanges(t trial) {
-	var open []sym.Expr
+func (s *sizing) chooseRanges(t trial) trial {
+	if len(t.open) == 0 {
+		return t
+	}
 	conditions, narrowed := t.conditions(), map[sym.Expr]sym.Range{}
-	for _, v := range t.dims() {
-		if slices.ContainsFunc(t.open, func(d OpenDim) bool { return d.Name == v.Name() }) {
-			open, narrowed[v] = append(open, v), sym.Narrow(v, conditions)
-		}
+	for _, v := range t.openDims() {
+		narrowed[v] = sym.Narrow(v, conditions)
 	}
 	within := func(limit int64) sym.Substitution {
 		ranged := sym.Substitution{}
@@ -104,11 +134,12 @@ func (s *sizing) chooseRanges(t trial) {
 	}
 	ranged := within(limit)
 	typical, _ := sym.Solve(sym.SubstAll(conditions, ranged))
-	for _, v := range open {
+	for _, v := range t.openDims() {
 		r := ranged[v].Range()
 		s.ranges[v.Name()] = Dim{r.Min, ranged[v].Eval(typical), r.Max}
 		s.chosen = append(s.chosen, OpenDim{Name: v.Name(), Dim: s.ranges[v.Name()]})
 	}
+	return s.try()
 }
 
 // largestTensor counts its elements with every dimension at its largest.

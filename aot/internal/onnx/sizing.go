@@ -19,18 +19,33 @@ type sizing struct {
 	ranges   map[string]Dim
 	formulas map[string]sym.Expr // over placeholders
 	// limit is the largest size of a dimension that has neither.
-	limit  int64
-	chosen []OpenDim
+	limit int64
+	// allowed has the sizes of such dimensions that the model does not rule out.
+	allowed map[string]sym.Range
+	chosen  []OpenDim
+	// unlabelled has the axes, by "INPUT:AXIS", whose labels are set aside.
+	unlabelled map[string]sym.Expr
+	// facts are the conditions of an earlier import, over placeholders.
+	facts []sym.Expr
+	// isStrict lets only the constant 1 broadcast.
+	isStrict bool
 }
 
 // findings are what one import learns for its sizing.
 type findings struct {
 	sizing *sizing
 	top    *scope
+	// sizes has what each placeholder stands for, and labels the doubtful ones.
+	sizes  sym.Substitution
+	labels map[string]sym.Expr
 	// open has the dimensions whose ranges were guessed.
 	open []OpenDim
 	// tableRoom has slacks that are negative where a Gather is sure to fail.
 	tableRoom []sym.Expr
+	// stretched has the answers to the builder's Stretches.
+	stretched map[[2]sym.Expr]bool
+	// kept has, for values of the model's own graph, the axes that they lack in some runs.
+	kept map[string][]keptAxis
 }
 
 // A trial is one import, which may have failed.
@@ -42,23 +57,34 @@ type trial struct {
 func newSizing(f *File, options Options) *sizing {
 	s := &sizing{file: f, options: options, ranges: map[string]Dim{}, formulas: map[string]sym.Expr{}}
 	maps.Copy(s.ranges, options.Dims)
+	s.isStrict = options.Shapes != nil // The caller has said how the sizes relate.
 	return s
 }
 
-// settle returns the last import, which has every decision.
+// settle returns the last import, which has every decision. Each step takes the last import so far, and returns it or a later one.
 func (s *sizing) settle() trial {
 	s.readFormulas()
-	t := s.widest()
-	if t.err != nil || len(t.open) == 0 {
-		return t
+	t := s.correctLabels(s.widest())
+	for _, decide := range []func(trial) trial{s.widenOthers, s.stretchLess, s.unify, s.chooseRanges} {
+		if t.err == nil {
+			t = decide(t)
+		}
 	}
-	s.chooseRanges(t)
-	return s.try()
+	return t
 }
 
+// try imports the model. Sizes that stretch make longer formulas, which may be why it fails.
 func (s *sizing) try() trial {
 	im := newImporter(s)
-	return trial{im, graph.Catch(func() { im.model(s.file.Model, s.options) })}
+	t := trial{im, graph.Catch(func() { im.model(s.file.Model, s.options) })}
+	if t.err != nil && im.hasStretched() {
+		strict := *s
+		strict.isStrict = true
+		if second := strict.try(); second.err == nil {
+			return second
+		}
+	}
+	return t
 }
 
 // readFormulas takes the user's. Each may mention dimensions that have formulas themselves.

@@ -17,14 +17,15 @@ func (c *call) elements(i int) []ratio {
 	x := c.in(i)
 	values, ok := c.symbolic.list(x, MaxList)
 	if !ok {
-		c.failUnknown(i)
+		c.failUnknown(x, i)
 	}
 	return values
 }
 
-func (c *call) failUnknown(i int) {
+// failUnknown says why x, which is input i or is computed from it, has no formula.
+func (c *call) failUnknown(x *graph.Node, i int) {
 	var flags []string
-	for _, n := range graph.Reachable(c.in(i)) {
+	for _, n := range graph.Reachable(x) {
 		if input, ok := n.Op.(graph.Input); ok {
 			flags = append(flags, "--const "+c.Graph.Inputs[input.Index].Name+"=FILE")
 		}
@@ -32,7 +33,7 @@ func (c *call) failUnknown(i int) {
 	switch {
 	case flags != nil:
 		graph.Failf("%s must be known at build time, but depends on the data; if that never changes, fix it with %s", c.describe(i), strings.Join(flags, " "))
-	case c.in(i).IsConstant():
+	case x.IsConstant():
 		c.constant(i)
 		graph.Failf("%s must be a list of at most %d whole numbers", c.describe(i), MaxList)
 	}
@@ -80,10 +81,19 @@ func (c *call) scalar(i int) sym.Expr {
 	return needLength(c.describe(i), c.sizes(i, ""), 1)[0]
 }
 
+// sizeFrom returns the value of a scalar that is computed from input i, among others.
+func (c *call) sizeFrom(n *graph.Node, i int) sym.Expr {
+	value, ok := c.symbolic.element(n, nil)
+	if !ok {
+		c.failUnknown(n, i)
+	}
+	return value.num
+}
+
 // constant returns the value of input i.
 func (c *call) constant(i int) *tensor.Tensor {
 	if !c.in(i).IsConstant() {
-		c.failUnknown(i)
+		c.failUnknown(c.in(i), i)
 	}
 	return must(c.symbolic.evaluate(c.in(i)))
 }

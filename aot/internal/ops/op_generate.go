@@ -66,6 +66,9 @@ func (c *call) rangeLength() sym.Expr {
 		}
 		return sym.Const(max(int64(length), 0))
 	}
+	if start.DType.IsFloat() && !c.areExact(start, limit, delta) {
+		return positivePart(c.sizeFrom(c.fractionalLength(start, limit, delta), 1))
+	}
 	for i := range 3 {
 		c.scalar(i) // bounds it
 	}

@@ -85,7 +85,7 @@ func pow(c *call) *graph.Node {
 		for range splat.Value.Int() - 1 {
 			power = c.mul(power, x)
 		}
-		return c.Expand(power, graph.BroadcastShape(x.Shape, y.Shape))
+		return c.Expand(power, c.BroadcastShape(x.Shape, y.Shape))
 	}
 	in := func(t tensor.DType) *graph.Node { return c.Cast(c.Map(graph.Pow, c.Cast(x, t), c.Cast(y, t)), x.DType) }
 	switch {

@@ -61,6 +61,12 @@ func reshape(c *call) *graph.Node {
 	return c.Reshape(x, c.checked(shape))
 }
 
+// CopiesSizes reports whether the shape given to a Reshape may have a 0, which stands for one of the input's sizes.
+func (b *Builder) CopiesSizes(shape *graph.Node) bool {
+	sizes, known := b.symbolic.list(shape, MaxRank)
+	return !known || slices.ContainsFunc(sizes, func(size ratio) bool { return size.num.IsZero() })
+}
+
 // flattened joins the axes before at, and those from at on.
 func (c *call) flattened(x *graph.Node, at int) *graph.Node {
 	return c.Reshape(x, graph.Shape{sym.Product(x.Shape[:at]...), sym.Product(x.Shape[at:]...)})
@@ -85,10 +91,15 @@ func squeeze(c *call) *graph.Node {
 		case all && size == sym.One:
 			dropped = append(dropped, axis)
 		case all && lo <= 1 && hi >= 1:
-			c.Require(absolute(size.Offset(-1)).Offset(-1), "%v must not be 1, since with no axes given that would change the rank", size)
+			c.RequireNotSqueezed(size)
 		}
 	}
 	return c.drop(x, dropped...)
+}
+
+// RequireNotSqueezed refuses the runs in which a Squeeze without axes would drop an axis of this size.
+func (b *Builder) RequireNotSqueezed(size sym.Expr) {
+	b.Require(absolute(size.Offset(-1)).Offset(-1), "%v must not be 1, since with no axes given that would change the rank", size)
 }
 
 func unsqueeze(c *call) *graph.Node {
@@ -109,7 +120,7 @@ func transpose(c *call) *graph.Node {
 
 func expand(c *call) *graph.Node {
 	x, requested := c.in(0), c.requiredShape(1)
-	shape := graph.BroadcastShape(x.Shape, requested)
+	shape := c.BroadcastShape(x.Shape, requested)
 	c.Expand(c.Iota(requested, sym.Expr{}), shape) // only for its check that the sizes agree
 	return c.Expand(x, shape)
 }

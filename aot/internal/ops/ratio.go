@@ -70,6 +70,15 @@ func (r ratio) floor() sym.Expr {
 
 func (r ratio) ceil() sym.Expr { return ratio{r.num.Add(r.den).Offset(-1), r.den}.floor() }
 
+// round gives the nearest whole number, or the even one of two.
+func (r ratio) round() sym.Expr {
+	if r.den == sym.One {
+		return r.num
+	}
+	twice, quadruple := r.num.Scale(2), r.den.Scale(4)
+	return ratio{twice.Add(r.den), quadruple}.floor().Add(ratio{twice.Sub(r.den), quadruple}.ceil())
+}
+
 // truncate rounds toward zero.
 func (r ratio) truncate() sym.Expr {
 	if r.den == sym.One {

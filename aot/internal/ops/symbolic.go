@@ -92,9 +92,8 @@ func (s *symbolic) derive(n *graph.Node, index []sym.Expr) (ratio, bool) {
 	case graph.Iota:
 		return whole(op.Value.Subst(graph.At(n.Shape, index))), true
 	case graph.View:
-		at := graph.At(n.Shape, index)
-		if !slices.ContainsFunc(sym.SubstAll(op.Mask, at), func(e sym.Expr) bool { return !e.NonNegative() }) {
-			return s.element(n.Args[0], sym.SubstAll(op.Index, at))
+		if source, at := s.source(n, index); source != nil {
+			return s.element(source, at)
 		}
 	}
 	if n.IsConstant() {
@@ -107,20 +106,37 @@ func (s *symbolic) derive(n *graph.Node, index []sym.Expr) (ratio, bool) {
 	switch op := n.Op.(type) {
 	case graph.Map:
 		if operands, ok := s.elements(n.Args, index); ok {
-			return applyFn(op.Fn, n.DType, operands)
+			if value, ok := applyFn(op.Fn, n.DType, operands); ok {
+				return value, true
+			}
 		}
-	case graph.Concat:
-		if part, at := partAt(n, op, index); part != nil {
-			return s.element(part, at)
-		}
-	case graph.Gather:
-		if at, ok := s.position(n.Args[0].Shape, n.Args[1:], index); ok {
-			return s.element(n.Args[0], at)
+		return s.rounded(n, op.Fn, index)
+	case graph.Concat, graph.Gather:
+		if source, at := s.source(n, index); source != nil {
+			return s.element(source, at)
 		}
 	case graph.Reduce:
 		return s.fold(op.Fn, n)
 	}
 	return ratio{}, false
+}
+
+// source returns the argument that n provably copies its element at index from, or nil, and the index there.
+func (s *symbolic) source(n *graph.Node, index []sym.Expr) (*graph.Node, []sym.Expr) {
+	switch op := n.Op.(type) {
+	case graph.View:
+		at := graph.At(n.Shape, index)
+		if !slices.ContainsFunc(sym.SubstAll(op.Mask, at), func(e sym.Expr) bool { return !e.NonNegative() }) {
+			return n.Args[0], sym.SubstAll(op.Index, at)
+		}
+	case graph.Concat:
+		return partAt(n, op, index)
+	case graph.Gather:
+		if at, ok := s.position(n.Args[0].Shape, n.Args[1:], index); ok {
+			return n.Args[0], at
+		}
+	}
+	return nil, nil
 }
 
 // partAt returns the part of the concatenation n that provably holds index, or nil, and the index there.

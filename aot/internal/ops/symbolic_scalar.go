@@ -69,6 +69,8 @@ func applyFn(fn graph.Fn, result tensor.DType, operands []ratio) (ratio, bool) {
 		return whole(x.floor()), true
 	case fn == graph.Ceil:
 		return whole(x.ceil()), true
+	case fn == graph.Round && holds(result, ratio{x.num.Scale(2), x.den}): // a half takes one more bit
+		return whole(x.round()), true
 	case slices.ContainsFunc(operands, func(r ratio) bool { return !isExact(r) }):
 		return ratio{}, false
 	case result == tensor.Bool:

@@ -49,6 +49,9 @@ func Min(a, b Expr) Expr { return extremum(OpMin, a, b) }
 // Max returns the larger of a and b.
 func Max(a, b Expr) Expr { return extremum(OpMax, a, b) }
 
+// Abs returns the magnitude of e.
+func (e Expr) Abs() Expr { return Max(e, e.Scale(-1)) }
+
 func extremum(op Op, a, b Expr) Expr {
 	switch {
 	case LessEqual(a, b):
