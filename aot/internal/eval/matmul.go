@@ -75,9 +75,12 @@ func dots[T factor](m, n, k int, a, b, c []T, stride int) {
 		default:
 			for i := range rows {
 				for j := range n {
-					for l := range k {
-						c[i*stride+j] += a[i*k+l] * b[j*k+l]
+					var sum T
+					column := b[j*k:][:k]
+					for l, x := range a[i*k:][:k] {
+						sum += x * column[l]
 					}
+					c[i*stride+j] = sum
 				}
 			}
 		}

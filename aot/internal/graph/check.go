@@ -125,6 +125,9 @@ func (n *Node) checkTypes() error {
 		if n.IsMatMul() && n.DType == tensor.Float32 && len(values) > 0 && values[0].DType == tensor.Float8E4M3 {
 			want = tensor.Float8E4M3
 		}
+		if (Is[MatMul](n) || Is[Conv](n)) && n.DType == tensor.Int32 && values[0].DType == tensor.Int8 && values[1].DType == tensor.Int8 {
+			want = tensor.Int8
+		}
 		if n.DType == tensor.Bool {
 			return fmt.Errorf("%s does not take bool", describe(op))
 		}

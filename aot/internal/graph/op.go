@@ -80,7 +80,8 @@ type (
 	// a top-p, and an int64 key, on which alone the noise depends. Ties at a cut stay in.
 	Sample struct{}
 
-	// MatMul multiplies [batch..., m, k] by [batch..., k, n]. Float8 operands may have a float32 product.
+	// MatMul multiplies [batch..., m, k] by [batch..., k, n]. Float8 operands may have a float32 product,
+	// and int8 operands, here and in a Conv, an int32 one.
 	MatMul struct{}
 
 	// Conv convolves [n, c, spatial...] with [out, c/Groups, kernel...]. Tap k of output o reads

@@ -1,6 +1,9 @@
 package loop
 
-import "github.com/aotpack/aotpack/aot/internal/sym"
+import (
+	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/tensor"
+)
 
 // A Kind says how a nest iterates: one of the types in this file.
 type Kind interface {
@@ -15,13 +18,15 @@ type (
 	// Reduction has the axis row, and col as Inner. Its stores are for each row or each element.
 	Reduction struct{ Window Window }
 
-	// Contraction has the axes batch, m and n, k as Inner, and two loads as Operands.
+	// Contraction has the axes batch, m and n, k as Inner, and two Operands: loads, or what is computed from weights.
 	Contraction struct {
 		// Paired gives each point two neighbouring results. The operands keep their n.
 		Paired bool
 		// Terms holds where a product of the operands counts. Elsewhere one of them is 0.
 		Terms Mask
-		TF32  bool // float32 operands may be rounded to TF32
+		// Element is the type in which the operands are multiplied.
+		Element tensor.DType
+		TF32    bool // float32 operands may be rounded to TF32
 	}
 
 	// Scan has the axes row and col, and its operand's column as Inner.

@@ -29,7 +29,7 @@ func (b *body) contract(node *graph.Node, buffer *loop.Buffer, p product) {
 	axes := []sym.Expr{sym.Index("batch", p.batch), sym.Index("m", p.m), sym.Index("n", p.n)}
 	b.add(loop.Nest{Axes: axes, Inner: sym.Index("k", p.k)}, func(nest *loop.Nest) loop.Store {
 		index, t := p.at(axes[0], axes[1], axes[2], nest.Inner)
-		kind := loop.Contraction{TF32: node.TF32}
+		kind := loop.Contraction{Element: node.Operands, TF32: node.TF32}
 		if node.DType.IsFloat() {
 			kind.Terms = t.counts
 		}
@@ -100,7 +100,7 @@ func (b *body) convTerm(node *graph.Node, op graph.Conv, index []sym.Expr, group
 		}
 		at, slacks = append(at, i), append(slacks, i, input.Shape[2+axis].Sub(i).Offset(-1))
 	}
-	zero := b.Pool.Const(graph.Int(node.DType, 0))
+	zero := b.Pool.Const(graph.Int(input.DType, 0))
 	weight := append([]sym.Expr{index[1], channel}, taps...)
 	counts := loop.Mask{}.And(sym.SubstAll(op.Real, graph.At(weights.Shape, weight))...)
 	if op.Transposed {

@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"maps"
 	"math"
 	"slices"
 
@@ -28,7 +29,8 @@ const (
 // Fusion later removes the buffers that a single nest can do without.
 func chooseStored(g *graph.Graph, outputs []*graph.Node, fused heads, f flow, p policy.Policy) map[*graph.Node]bool {
 	nodes := g.Nodes()
-	stored := alwaysStored(nodes, p)
+	expansions := graph.ExpansionsOf(nodes)
+	stored := alwaysStored(nodes, expansions, p)
 	uses := map[*graph.Node][]*use{}
 	for i, n := range outputs {
 		if port := g.Outputs[i].Node; n == nil {
@@ -41,6 +43,7 @@ func chooseStored(g *graph.Graph, outputs []*graph.Node, fused heads, f flow, p 
 		stored[n] = true
 	}
 	cheap := findCheap(nodes, stored)
+	maps.Copy(cheap, expansions.Parts)
 	for _, inside := range fused {
 		for _, n := range inside {
 			stored[n], cheap[n] = false, true
@@ -99,13 +102,13 @@ func passOn(u *use, n *graph.Node, i int) *use {
 	return &use{reads: arg.TypicalSize()}
 }
 
-func alwaysStored(nodes []*graph.Node, p policy.Policy) map[*graph.Node]bool {
+func alwaysStored(nodes []*graph.Node, expansions graph.Expansions, p policy.Policy) map[*graph.Node]bool {
 	stored := map[*graph.Node]bool{}
 	for _, n := range nodes {
 		switch n.Op.(type) {
 		case graph.Splat, graph.Iota, graph.View, graph.Bounded, graph.Trip:
 		case graph.Map, graph.Gather:
-			stored[n] = !p.Enabled(policy.Inline)
+			stored[n] = !p.Enabled(policy.Inline) && !expansions.Parts[n]
 		case graph.Concat:
 			stored[n] = !p.Enabled(policy.Inline) || len(n.Args) > maxInlineParts
 		default:
@@ -117,7 +120,9 @@ func alwaysStored(nodes []*graph.Node, p policy.Policy) map[*graph.Node]bool {
 		// A depthwise convolution could compute its operands, but would do so again for every tap.
 		if n.IsContraction() || n.IsDepthwise() {
 			for _, arg := range n.Args {
-				stored[arg.Base()] = true
+				if !expansions.Expands(n, arg) {
+					stored[arg.Base()] = true
+				}
 			}
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/tensor"
 )
 
 // A magnitude is an estimate, from the weights, of how large a tensor's elements are.
@@ -57,6 +58,8 @@ func (a *Analysis) magnitudes(given map[*graph.Node]float64) magnitudes {
 				m = of.mapped(n, op.Fn)
 			} else if n.DType.Size() == 1 && graph.IsMap(n, graph.Cast) {
 				m.typical = 32 // a quantized value
+			} else if n.DType == tensor.Int32 && isAnyMap(n, graph.Cast, graph.Add, graph.Sub) {
+				m.typical = of[n.Args[0]].typical // or a sum of their products
 			}
 		}
 		if !(m.typical <= math.MaxFloat32 && m.floor <= math.MaxFloat32) {

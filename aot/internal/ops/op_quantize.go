@@ -69,14 +69,19 @@ func (c *call) convert(x *graph.Node, dtype tensor.DType) *graph.Node {
 	return c.Cast(x, dtype)
 }
 
-// hasZeroPoint reports whether there is a zero point to heed. Float8's is there only for its type,
-// unless it is not 0.
-func (c *call) hasZeroPoint() bool {
-	zero := c.optional(2)
-	if zero == nil || zero.DType != tensor.Float8E4M3 || !zero.IsConstant() {
-		return zero != nil
+// zeroPoint returns input i, or nil if it is omitted or a constant 0. A package relies on that 0, since
+// it spares a product the sums of its rows, but on no other value.
+func (c *call) zeroPoint(i int) *graph.Node {
+	zero := c.optional(i)
+	if zero == nil || !zero.IsConstant() || zero.TypicalSize() > MaxEvaluated {
+		return zero
 	}
-	return slices.ContainsFunc(c.floats(2), func(v float64) bool { return v != 0 })
+	values, err := c.symbolic.peek(zero)
+	if err != nil || slices.ContainsFunc(graph.Axes(0, values.Len()), func(i int) bool { return values.Float(i) != 0 }) {
+		return zero
+	}
+	c.constant(i)
+	return nil
 }
 
 func quantizeLinear(c *call) *graph.Node {
@@ -95,7 +100,7 @@ func quantizeLinear(c *call) *graph.Node {
 	if dtype != tensor.Float8E4M3 {
 		y = c.Map(graph.Round, y)
 	}
-	if c.hasZeroPoint() {
+	if c.zeroPoint(2) != nil {
 		y = c.add(y, c.quantization(2, x, wide))
 	}
 	if dtype == tensor.Float8E4M3 {
@@ -115,7 +120,7 @@ func dequantizeLinear(c *call) *graph.Node {
 	x, dtype := c.in(0), c.dtype("output_dtype", needFloat(c.in(1)).DType)
 	wide := graph.Arithmetic(dtype)
 	y := c.Cast(x, wide)
-	if c.hasZeroPoint() {
+	if c.zeroPoint(2) != nil {
 		y = c.sub(y, c.quantization(2, x, wide))
 	}
 	return c.Cast(c.mul(y, c.quantization(1, x, wide)), dtype)

@@ -38,6 +38,8 @@ func (c *call) quantizedInput(values, scale, zero, axis int) quantized {
 	if p := c.optional(zero); p != nil {
 		if q.zero = spread(p); p.DType != q.values.DType {
 			graph.Failf("%s must hold %v, not %v", c.describe(zero), q.values.DType, p.DType)
+		} else if c.zeroPoint(zero) == nil {
+			q.zero = nil
 		}
 	}
 	return q

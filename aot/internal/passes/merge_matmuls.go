@@ -21,9 +21,9 @@ func mergeMatMuls(g *graph.Graph, p policy.Policy) {
 	separateGates(g)
 	nodes, counts := g.Nodes(), userCounts(g)
 	users, scratch := graph.Users(nodes), graph.NewBuilder(g)
-	siblings := map[*graph.Node][]linear{}
+	siblings, sizes := map[*graph.Node][]linear{}, footprints{}
 	for _, n := range nodes {
-		if graph.Is[graph.MatMul](n) && n.Rank() == 2 && n.DType.IsFloat() && !n.IsConstant() && n.Args[1].IsConstant() && n.Shape[1].MultipleOf(8) {
+		if isMergeable(scratch, n, sizes) && n.Shape[1].MultipleOf(8) {
 			siblings[n.Args[0]] = append(siblings[n.Args[0]], linearAt(scratch, n, users, counts))
 		}
 	}
@@ -66,19 +66,33 @@ func mergeMatMuls(g *graph.Graph, p policy.Policy) {
 	})
 }
 
+// isMergeable reports whether n is a product with a constant matrix. One that a main loop would have
+// to expand is left alone, since a concatenation computes every part for each element.
+func isMergeable(b *graph.Builder, n *graph.Node, sizes footprints) bool {
+	if !graph.Is[graph.MatMul](n) || n.Rank() != 2 || !n.DType.IsFloat() || n.IsConstant() || !n.Args[1].IsConstant() {
+		return false
+	}
+	if !sizes.dequantizes(n.Args[1]) {
+		return true
+	}
+	_, weights, ok := scaledOperands(b, n, n.Args)
+	return ok && !sizes.enlarges(weights.values)
+}
+
 // separateGates makes two linears of one whose halves are a gate and what it gates, as in GEGLU,
 // so that they can be merged again with alternating columns.
 func separateGates(g *graph.Graph) {
 	nodes, counts := g.Nodes(), userCounts(g)
 	users, scratch := graph.Users(nodes), graph.NewBuilder(g)
 	wholes := map[*graph.Node]linear{} // by half
+	sizes := footprints{}
 	start := func(half *graph.Node) sym.Expr {
 		whole, last := half.Args[0], half.Rank()-1
 		row := graph.With(half.Shape, last, whole.Shape[whole.Rank()-1])
 		return whole.Address(half.Op.(graph.View).Index).Sub(sym.Linear(graph.Coords(half.Shape), row))
 	}
 	for _, n := range nodes {
-		if !graph.Is[graph.MatMul](n) || n.Rank() != 2 || !n.DType.IsFloat() || n.IsConstant() || !n.Args[1].IsConstant() || !n.Shape[1].MultipleOf(16) {
+		if !isMergeable(scratch, n, sizes) || !n.Shape[1].MultipleOf(16) {
 			continue
 		}
 		l, width := linearAt(scratch, n, users, counts), n.Shape[1].Div(sym.Const(2))

@@ -10,20 +10,21 @@ import (
 
 // pack folds constants. Each constant that a kernel reads becomes a weight, laid out as that kernel
 // wants it. Nothing is evaluated here: a weight is a recipe until the package is written.
+// Quantized weights stay as they are, and are expanded where they are read.
 func pack(g *graph.Graph, _ policy.Policy) {
-	p := packer{Builder: graph.NewBuilder(g), weights: map[*graph.Node]*graph.Node{}, computed: map[*graph.Node]*graph.Node{}}
+	p := packer{Builder: graph.NewBuilder(g), weights: map[*graph.Node]*graph.Node{}, computed: map[*graph.Node]*graph.Node{}, footprints: footprints{}}
 	g.Rewrite(func(b *graph.Builder, old *graph.Node, args []*graph.Node) *graph.Node {
 		p.Builder = b
 		if old.IsConstant() {
 			return nil
 		}
 		for i, arg := range args {
-			args[i] = p.stored(arg, operandOrder(old, i))
+			args[i] = p.stored(arg, operandOrder(old, i), false)
 		}
 		return b.Copy(old, args)
 	})
 	for i, port := range g.Outputs {
-		g.Outputs[i].Node = p.stored(port.Node, nil)
+		g.Outputs[i].Node = p.stored(port.Node, nil, false)
 	}
 }
 
@@ -46,20 +47,25 @@ type packer struct {
 	*graph.Builder
 	weights  map[*graph.Node]*graph.Node // by recipe
 	computed map[*graph.Node]*graph.Node // the constants that are not stored
+	footprints
 }
 
-// stored returns n with weights in place of its constants.
-func (p *packer) stored(n *graph.Node, order []int) *graph.Node {
+// stored returns n with weights in place of its constants. If tight, n is part of a dequantization.
+func (p *packer) stored(n *graph.Node, order []int, tight bool) *graph.Node {
 	if !n.IsConstant() {
 		return n
 	}
 	defer func(origins []int) { p.Origins = origins }(p.Origins)
 	p.Origins = n.Origins
-	if !worthStoring(n, order != nil) {
+	tight = tight || p.dequantizes(n)
+	if (tight && p.enlarges(n)) || !worthStoring(n, order != nil) {
 		if p.computed[n] == nil {
+			if !tight || !graph.Is[graph.Map](n) {
+				order = nil
+			}
 			args := make([]*graph.Node, len(n.Args))
 			for i, arg := range n.Args {
-				args[i] = p.stored(arg, nil)
+				args[i] = p.stored(arg, order, tight)
 			}
 			p.computed[n] = p.Copy(n, args)
 		}

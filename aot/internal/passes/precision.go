@@ -37,6 +37,7 @@ func choosePrecision(g *graph.Graph, p policy.Policy) {
 	mark(scatteredInto(nodes), preferWide)
 	mark(compared(nodes), preferWide)
 	mark(unscaledProducts(nodes), preferWide)
+	mark(graph.ExpansionsOf(nodes).Parts, preferWide)
 	analysis, narrow := narrowing.Of(g), p.Narrowed(tensor.Float32)
 	if narrow != tensor.Float32 {
 		mark(smallOrExternal(g, nodes), preferWide)
@@ -52,6 +53,9 @@ func choosePrecision(g *graph.Graph, p policy.Policy) {
 	}
 
 	for _, n := range nodes {
+		if multipliesBytes(n) {
+			n.Operands = n.Args[0].DType
+		}
 		if !n.DType.IsFloat() || n.DType == tensor.Float8E4M3 || graph.Is[graph.Input](n) || graph.Is[graph.Result](n) {
 			continue
 		}
@@ -65,9 +69,7 @@ func choosePrecision(g *graph.Graph, p policy.Policy) {
 			slot.Recipe = graph.NewBuilder(g).Cast(slot.Recipe, n.Storage)
 		}
 		switch cause := causeOfWidth(n, causes); {
-		case isFloat8MatMul(n):
-			n.Operands = tensor.Float8E4M3
-		case !n.IsContraction():
+		case multipliesBytes(n) || !n.IsContraction():
 		case cause != nil:
 			n.Operands = n.DType
 			p.Explainf(policy.ChoosePrecision, "%s multiplies in %v, for the sake of %s", g.SourceOf(n), n.DType, g.SourceOf(cause))
@@ -161,18 +163,20 @@ func statistics(nodes []*graph.Node) map[*graph.Node]bool {
 	return found
 }
 
-// unscaledProducts finds products of float8 that still lack one of their scales, and so are large.
+// unscaledProducts finds products of 8-bit operands that still lack one of their scales, and so are large.
 func unscaledProducts(nodes []*graph.Node) map[*graph.Node]bool {
-	found := map[*graph.Node]bool{}
+	sums, found := map[*graph.Node]bool{}, map[*graph.Node]bool{}
 	for _, n := range nodes {
-		found[n] = isFloat8MatMul(n) || slices.ContainsFunc(n.Args, isFloat8MatMul)
+		found[n] = slices.ContainsFunc(n.Args, func(arg *graph.Node) bool { return sums[arg] })
+		keepsSums := n.DType == tensor.Int32 || graph.Is[graph.View](n) || (graph.IsMap(n, graph.Cast) && n.Args[0].DType == tensor.Int32)
+		sums[n] = multipliesBytes(n) || (n.IsContraction() && n.DType == tensor.Int32) || (found[n] && keepsSums)
+		found[n] = found[n] || sums[n]
 	}
 	return found
 }
 
-func isFloat8MatMul(n *graph.Node) bool {
-	return n.IsMatMul() && n.Args[0].DType == tensor.Float8E4M3
-}
+// multipliesBytes reports whether n is a product of float8 or int8 that is wider than they are.
+func multipliesBytes(n *graph.Node) bool { return n.IsContraction() && n.Args[0].DType != n.DType }
 
 // scatteredInto finds what atomics update, which exist for whole words only.
 func scatteredInto(nodes []*graph.Node) map[*graph.Node]bool {

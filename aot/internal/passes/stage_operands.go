@@ -10,21 +10,24 @@ import (
 
 // stageOperands makes each operand of a contraction a tensor that the fast main loops can read:
 // of the right type, and with plain strides. Where it is not, it is copied, and the copy usually
-// fuses into the kernel that computes it.
+// fuses into the kernel that computes it. Quantized weights are not: the main loop expands them.
 func stageOperands(g *graph.Graph, p policy.Policy) {
 	b := graph.NewBuilder(g)
-	copies := map[*graph.Node]*graph.Node{}
+	copies, expansions := map[*graph.Node]*graph.Node{}, graph.ExpansionsOf(g.Nodes())
 	for _, n := range g.Nodes() {
 		if !n.IsContraction() {
 			continue
 		}
 		for i, arg := range n.Args {
+			if expansions.Expands(n, arg) {
+				continue
+			}
 			var order []int
 			contiguous := []int{n.Rank() - 2, n.Rank() - 1}
 			if graph.Is[graph.Conv](n) && (i == 1 || p.Enabled(policy.ChannelsLast)) {
 				order, contiguous = channelsLastOrder(n.Rank()), []int{1}
-			} else if isFloat8MatMul(n) || lacksVectors(n, arg) {
-				// Only along k can tensor cores read float8, and are there sure to be whole vectors.
+			} else if n.IsMatMul() && (multipliesBytes(n) || lacksVectors(n, arg)) {
+				// Only along k can tensor cores read bytes, and are there sure to be whole vectors.
 				order, contiguous = operandOrder(n, i), []int{n.Rank() - 1 - i}
 			}
 			if arg.Base().Storage == n.Operands && isStrided(arg, contiguous) && !lacksVectors(n, arg) {

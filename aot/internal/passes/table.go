@@ -41,6 +41,7 @@ var Table = []Pass{
 	{Name: policy.Float8MatMuls, Stage: Graph, onGraph: float8MatMuls},
 	// From here on, what becomes of an attention's product must be a MatMul.
 	{Name: policy.FindAttention, Stage: Graph, Required: true, onGraph: findAttention},
+	{Name: policy.IntegerProducts, Stage: Graph, onGraph: integerProducts},
 	{Name: policy.PadMatMuls, Stage: Graph, Required: true, onGraph: padMatMuls},
 	{Name: policy.ReshapeConvs, Stage: Graph, onGraph: reshapeConvs},
 	{Name: policy.Pack, Stage: Graph, Required: true, onGraph: pack},

@@ -21,6 +21,7 @@ const (
 	Attention       Pass = "attention"
 	MergeMatMuls    Pass = "merge-matmuls"
 	Float8MatMuls   Pass = "float8-matmuls"
+	IntegerProducts Pass = "integer-products"
 	ReshapeConvs    Pass = "reshape-convs"
 	ChannelsLast    Pass = "channels-last"
 	SplitReductions Pass = "split-reductions"

@@ -20,6 +20,8 @@ type Layout struct {
 	// Constant promises that no kernel writes the operand, so it may be read before the previous
 	// launch has ended.
 	Constant bool
+	// Computed says that the operand is not in memory as such, and is read ByValue.
+	Computed bool
 }
 
 // A Route is the way that a main loop reads an operand.
@@ -75,6 +77,27 @@ func NewOperand(v *loop.Value, row, k sym.Expr, batch ...sym.Expr) Operand {
 			m.Dims, m.Box = append(m.Dims, sym.Digit{Unit: sym.One, Extent: sym.One, Stride: stride}), append(m.Box, 1)
 		}
 		o.descriptor, o.Affine = m, m.Dimension(o.major) == 0 && m.Dimension(o.minor) > 0
+	}
+	return o
+}
+
+// NewComputedOperand is NewOperand for a v that is worked out from what it loads. Its major axis is
+// that of its largest load.
+func NewComputedOperand(v *loop.Value, row, k sym.Expr) Operand {
+	const reach = 16 // past any elements that share a byte
+	o := Operand{Layout: Layout{KMajor: true, Constant: true, Computed: true}, Value: v}
+	var largest int64
+	for _, load := range loop.Reachable([]*loop.Value{v}, nil) {
+		if load.Op != loop.Load {
+			continue
+		}
+		o.Constant = o.Constant && load.Buffer.Space == plan.Buffer_WEIGHT
+		if size := load.Buffer.Size.Typical(); size > largest {
+			moved := func(along, other sym.Expr) int64 {
+				return load.Index.Eval(sym.Env{along: reach, other: 0}) - load.Index.Eval(sym.Env{along: 0, other: 0})
+			}
+			largest, o.KMajor = size, row.IsZero() || k.IsZero() || moved(k, row) <= moved(row, k)
+		}
 	}
 	return o
 }

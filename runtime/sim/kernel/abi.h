@@ -10,11 +10,11 @@ struct Dim3 {
   unsigned x, y, z;
 };
 
-enum class Operand { kF16, kBF16, kTF32, kE4M3 };
+enum class Operand { kF16, kBF16, kTF32, kE4M3, kS8 };
 
 // One thread's view of a wgmma.mma_async.
 struct Wgmma {
-  float* accumulators;
+  void* accumulators;       // int for kS8, and otherwise float
   unsigned long long a, b;  // matrix descriptors
   Operand type;
   int n;
@@ -49,7 +49,7 @@ struct Instructions {
   void (*cp_async_commit)();
   void (*cp_async_wait)(int pending);
   void (*ldmatrix)(unsigned* fragments, unsigned shared, bool transpose);
-  void (*mma)(Operand type, float* d, const unsigned* a, const unsigned* b);
+  void (*mma)(Operand type, void* d, const unsigned* a, const unsigned* b);
 
   void (*mbarrier_init)(unsigned barrier, int arrivals);
   void (*mbarrier_arrive)(unsigned barrier, unsigned cluster_rank, int expected_bytes);

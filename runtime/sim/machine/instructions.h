@@ -25,7 +25,7 @@ void fence_async_proxy();
 
 // mma.cpp
 void ldmatrix(unsigned* fragments, unsigned shared, bool transpose);
-void mma(Operand type, float* d, const unsigned* a, const unsigned* b);
+void mma(Operand type, void* d, const unsigned* a, const unsigned* b);
 
 // tma.cpp
 void mbarrier_init(unsigned barrier, int arrivals);

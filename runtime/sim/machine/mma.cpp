@@ -33,18 +33,18 @@ void load_matrices(Thread* const* lanes) {
 }
 
 struct Mma {
-  float* d;
+  void* d;
   const unsigned *a, *b;
 };
 
-// m16n8k16 for 16-bit types and m16n8k8 for TF32. Of B, lane 4g + q holds word q of each half of
-// column g.
+// m16n8k32 for bytes, m16n8k16 for 16-bit types and m16n8k8 for TF32. Of B, lane 4g + q holds word
+// q of each half of column g.
 template <Operand Type>
 void multiply_fragments(Thread* const* lanes) {
   require_whole_warp(lanes, "mma");
   const auto operands = [&](int lane) { return static_cast<Mma*>(lanes[lane]->operands); };
   unsigned chunks[8][2][4];
-  float* accumulators[kWarpSize];
+  void* accumulators[kWarpSize];
   for (int lane = 0; lane < kWarpSize; ++lane) {
     for (int half = 0; half < 2; ++half) chunks[lane / 4][half][lane % 4] = operands(lane)->b[half];
     accumulators[lane] = operands(lane)->d;
@@ -66,11 +66,12 @@ void ldmatrix(unsigned* fragments, unsigned shared, bool transpose) {
   warp_wide("ldmatrix", transpose ? load_matrices<true> : load_matrices<false>, &load);
 }
 
-void mma(Operand type, float* d, const unsigned* a, const unsigned* b) {
+void mma(Operand type, void* d, const unsigned* a, const unsigned* b) {
   Mma operands{d, a, b};
   warp_wide("mma",
             type == Operand::kF16    ? multiply_fragments<Operand::kF16>
             : type == Operand::kBF16 ? multiply_fragments<Operand::kBF16>
+            : type == Operand::kS8   ? multiply_fragments<Operand::kS8>
                                      : multiply_fragments<Operand::kTF32>,
             &operands);
 }

@@ -11,9 +11,9 @@ namespace sim {
 using Floats = float __attribute__((vector_size(32)));
 
 template <Operand Type>
-constexpr int kDepth = Type == Operand::kTF32   ? 8
-                       : Type == Operand::kE4M3 ? 32
-                                                : 16;
+constexpr int kDepth = Type == Operand::kTF32                           ? 8
+                       : Type == Operand::kE4M3 || Type == Operand::kS8 ? 32
+                                                                        : 16;
 
 // Widens the elements of 16 bytes, which are half of the depth.
 template <Operand Type>
@@ -25,6 +25,8 @@ inline void widen_chunk(const void* chunk, float* values) {
   } else if constexpr (Type == Operand::kE4M3) {
     for (int i = 0; i < 16; ++i)
       values[i] = widen_e4m3(static_cast<const unsigned char*>(chunk)[i]);
+  } else if constexpr (Type == Operand::kS8) {
+    for (int i = 0; i < 16; ++i) values[i] = static_cast<const signed char*>(chunk)[i];
   } else {
     short __attribute__((vector_size(16))) halves;
     memcpy(&halves, chunk, 16);
@@ -77,6 +79,7 @@ struct Rows {
 
   // Adds the product with 8 columns of B, whose elements are b(k, n), to accumulators. Lane 4g + q
   // holds columns 2q and 2q + 1 of row g and then of row g + 8, from accumulators(lane) on.
+  // Float holds a sum of 32 products of bytes exactly, and their int accumulators wrap.
   template <class B, class Accumulators>
   void multiply(B b, Accumulators accumulators) const {
     for (int first = 0; first < 8; first += 4) {
@@ -92,8 +95,13 @@ struct Rows {
       for (int i = 0; i < 16; ++i) {
         const int g = i / 2, n = i % 2 * 2;
         using Four = float __attribute__((vector_size(16), aligned(4)));
-        *reinterpret_cast<Four*>(accumulators(4 * g + (first + n) / 2)) +=
-            Four{sums[n][0][g], sums[n + 1][0][g], sums[n][1][g], sums[n + 1][1][g]};
+        const Four four = {sums[n][0][g], sums[n + 1][0][g], sums[n][1][g], sums[n + 1][1][g]};
+        void* const held = accumulators(4 * g + (first + n) / 2);
+        if constexpr (Type == Operand::kS8) {
+          for (int j = 0; j < 4; ++j) static_cast<unsigned*>(held)[j] += int(four[j]);
+        } else {
+          *static_cast<Four*>(held) += four;
+        }
       }
     }
   }

@@ -77,10 +77,12 @@ void multiply_warp(const Wgmma* const* views, int first_row) {
   }
   const SharedMatrix matrix(operation.b, operation.transpose_b);
   for (int first = 0; first < operation.n; first += 8) {
-    float b[2][8][Type == Operand::kE4M3 ? 16 : 8];
+    float b[2][8][kDepth<Type> == 32 ? 16 : 8];
     for (int i = 0; i < 16; ++i)
       widen_chunk<Type>(matrix.chunk(first, i / 8, i % 8), b[i / 8][i % 8]);
-    const auto accumulators = [&](int lane) { return views[lane]->accumulators + first / 2; };
+    const auto accumulators = [&](int lane) {
+      return static_cast<char*>(views[lane]->accumulators) + first / 2 * 4;
+    };
     constexpr unsigned kHalf = kDepth<Type> / 2;
     if (kDepth<Type> == 16 && operation.transpose_b) {
       a.multiply([&](unsigned k, int n) { return b[k / kHalf][k % kHalf][n]; }, accumulators);
@@ -108,6 +110,8 @@ void complete_product(Thread* const* lanes, size_t index) {
       return multiply_warp<Operand::kBF16>(views, first_row);
     case Operand::kE4M3:
       return multiply_warp<Operand::kE4M3>(views, first_row);
+    case Operand::kS8:
+      return multiply_warp<Operand::kS8>(views, first_row);
     case Operand::kTF32:
       return multiply_warp<Operand::kTF32>(views, first_row);
   }

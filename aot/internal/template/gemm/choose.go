@@ -52,7 +52,7 @@ func shape(p Problem, minLanes int) string {
 		for _, trait := range []struct {
 			holds bool
 			name  string
-		}{{o.Aligned, "aligned"}, {o.Affine, "affine"}, {o.Constant, "weight"}} {
+		}{{o.Aligned, "aligned"}, {o.Affine, "affine"}, {o.Constant, "weight"}, {o.Computed, "computed"}} {
 			if trait.holds {
 				text += "," + trait.name
 			}

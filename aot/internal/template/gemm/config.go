@@ -40,7 +40,12 @@ type feed struct {
 }
 
 func newTiles(p Problem, route template.Route, m, n, k, stages int) tiles {
-	of := func(o template.Layout) feed { return feed{template.Feed{Route: route}, o.KMajor, o.Constant} }
+	of := func(o template.Layout) feed {
+		if o.Computed {
+			return feed{template.Feed{Route: template.ByValue}, o.KMajor, o.Constant}
+		}
+		return feed{template.Feed{Route: route}, o.KMajor, o.Constant}
+	}
 	return tiles{
 		Block: kernel.Block{MinBlocks: 1, Cluster: 1}, A: of(p.A), B: of(p.B), Lanes: max(p.MaxLanes, 1),
 		dtype: p.DType, tileM: m, tileN: n, tileK: k, stages: stages,

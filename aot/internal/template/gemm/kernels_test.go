@@ -44,6 +44,7 @@ var (
 		{dtype: tensor.Float32, bKMajor: true, lanes: 1, constantA: true},
 	}
 	float8Layouts = []layout{{dtype: tensor.Float8E4M3, aKMajor: true, bKMajor: true, lanes: 8}}
+	int8Layouts   = []layout{{dtype: tensor.Int8, aKMajor: true, bKMajor: true, lanes: 8, out: tensor.Int32}}
 	simtLayouts   = []layout{
 		{dtype: tensor.Float32, aKMajor: true, lanes: 8},
 		{dtype: tensor.Float64, bKMajor: true, lanes: 2},
@@ -82,6 +83,8 @@ var suites = []suite{
 	{name: "wgmma_conv_tma", template: WGMMA, arch: hopper, layouts: twinLayouts[:1], gathered: true, twins: true, image: testImage},
 	{name: "mma_float8", template: MMA, arch: ampere, layouts: float8Layouts},
 	{name: "wgmma_float8", template: WGMMA, arch: hopper, layouts: float8Layouts},
+	{name: "mma_int8", template: MMA, arch: ampere, layouts: int8Layouts},
+	{name: "wgmma_int8", template: WGMMA, arch: hopper, layouts: int8Layouts},
 	{name: "mma_conv", template: MMA, arch: ampere, layouts: halfLayouts[:1], gathered: true, image: testImage},
 }
 
@@ -163,6 +166,8 @@ func smallIntegers(random *rand.Rand, dtype tensor.DType, count int64) *tensor.T
 	most := 7
 	if dtype == tensor.Float8E4M3 {
 		most = 2 // its sums have fewer bits
+	} else if dtype == tensor.Int8 {
+		return filled(dtype, count, func(int64) float64 { return float64(int8(random.Uint32())) })
 	}
 	return filled(dtype, count, func(int64) float64 { return float64(random.IntN(2*most+1) - most) })
 }

@@ -28,7 +28,8 @@ type mma struct {
 
 func mmaConfigs(p Problem, on target.Target) []Config {
 	typed := suitsTensorCores(p) || p.DType == tensor.Float32 && p.TF32
-	if !on.MMA || !typed || !p.A.Aligned || !p.B.Aligned {
+	fills := func(o template.Layout) bool { return o.Aligned || o.Computed && p.DType != tensor.Float8E4M3 }
+	if !on.MMA || !typed || !fills(p.A) || !fills(p.B) {
 		return nil
 	}
 	var configs []Config
@@ -47,7 +48,8 @@ func mmaConfigs(p Problem, on target.Target) []Config {
 // suitsTensorCores reports whether they take the operands as they are. Only 16-bit elements can be
 // transposed on the way.
 func suitsTensorCores(p Problem) bool {
-	return p.DType == tensor.Float16 || p.DType == tensor.BFloat16 || p.DType == tensor.Float8E4M3 && p.A.KMajor && p.B.KMajor
+	isByte := p.DType == tensor.Float8E4M3 || p.DType == tensor.Int8
+	return p.DType == tensor.Float16 || p.DType == tensor.BFloat16 || isByte && p.A.KMajor && p.B.KMajor
 }
 
 func (c mma) String() string { return c.name("mma") }
@@ -65,5 +67,8 @@ func (c mma) nanoseconds(d *target.Costs, p Problem) float64 {
 	// A warp with few outputs waits for shared memory.
 	unit := d.MMA
 	unit.Products /= max(1, float64(c.dtype.Size())/2) * (1 + 8*float64(c.warpM+c.warpN)/float64(c.warpM*c.warpN))
+	if c.dtype == tensor.Int8 {
+		unit.Products *= 2
+	}
 	return c.plainPipeline(unit).nanoseconds(d, p)
 }

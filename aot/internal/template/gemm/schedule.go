@@ -20,14 +20,19 @@ const maxFetchedAhead = 3
 func Schedule(c *template.Context, n *loop.Nest) (kernel.Part, kernel.Block) {
 	kind, batch, m, k, group := n.Kind.(loop.Contraction), n.Axes[0], n.Axes[1], n.Inner, n.ResultsPerPoint()
 	col := sym.Index("n", n.Axes[2].Extent().Scale(group))
-	a, b := template.NewOperand(n.Operands[0], m, k, batch), template.NewOperand(n.Operands[1], col, k, batch)
+	operand := func(v *loop.Value, row sym.Expr) template.Operand {
+		if v.Op == loop.Load && v.Buffer.DType == kind.Element {
+			return template.NewOperand(v, row, k, batch)
+		}
+		o := template.NewComputedOperand(v, row, k)
+		o.KMajor = o.KMajor || kind.Element.Size() == 1 // as tensor cores need bytes
+		return o
+	}
+	a, b := operand(n.Operands[0], m), operand(n.Operands[1], col)
 	p := Problem{
 		Batch: batch.Extent(), M: m.Extent(), N: col.Extent(), K: k.Extent(),
-		DType: a.Value.DType, TF32: kind.TF32, A: a.Layout, B: b.Layout,
+		DType: kind.Element, TF32: kind.TF32, A: a.Layout, B: b.Layout,
 		MaxLanes: int(min(c.EpilogueLanes(n)*group, kernel.MaxLanes)), EpilogueCost: template.Instructions(loop.Stored(n.Stores)...) / int(group),
-	}
-	if a.Value.Op == loop.Load {
-		p.DType = a.Value.Buffer.DType
 	}
 	config, fromRegisters := choose(c, p, int(group))
 	config, boxes := stageOutputs(c, n, config)

@@ -9,6 +9,7 @@ template <class Element>
 constexpr sim::Operand kOperand = kSameType<Element, f16>    ? sim::Operand::kF16
                                   : kSameType<Element, bf16> ? sim::Operand::kBF16
                                   : kSameType<Element, e4m3> ? sim::Operand::kE4M3
+                                  : kSameType<Element, i8>   ? sim::Operand::kS8
                                                              : sim::Operand::kTF32;
 
 inline u32 shared_address(const void* pointer) {
@@ -45,8 +46,9 @@ inline u32 round_to_tf32(u32 bits) {
   return finite ? (bits + 0x1000) & ~0x1fffu : bits << 9 == 0 ? bits : 0x7fffe000;
 }
 
-template <class Element>
-void mma(float* d, const Vec<u32, 4>& a, u32 b0, u32 b1) {
+template <class Element, class Sum>
+void mma(Sum* d, const Vec<u32, 4>& a, u32 b0, u32 b1) {
+  static_assert(kSameType<Element, i8> == kSameType<Sum, i32>);
   const u32 b[] = {b0, b1};
   sim::instructions().mma(kOperand<Element>, d, a.lanes, b);
 }

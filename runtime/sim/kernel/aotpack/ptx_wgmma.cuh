@@ -20,8 +20,9 @@ void wgmma_wait() {
   sim::instructions().wgmma_wait(Pending);
 }
 
-template <class Element, bool TransposeA, bool TransposeB, int Count>
-void wgmma(float (&d)[Count], u64 a, u64 b, bool accumulate) {
+template <class Element, bool TransposeA, bool TransposeB, class Sum, int Count>
+void wgmma(Sum (&d)[Count], u64 a, u64 b, bool accumulate) {
+  static_assert(kSameType<Element, i8> == kSameType<Sum, i32>);
   sim::instructions().wgmma(
       {d, a, b, kOperand<Element>, 2 * Count, TransposeA, TransposeB, accumulate});
 }

@@ -23,6 +23,18 @@ struct GemmSize {
   int batch, m, n, k;
 };
 
+// The type in which tensor cores add up products of Element.
+template <class Element>
+struct Summed {
+  using Type = float;
+};
+template <>
+struct Summed<i8> {
+  using Type = i32;
+};
+template <class Element>
+using SumOf = typename Summed<Element>::Type;
+
 // The first element of an output tile.
 struct TileOrigin {
   int batch, m, n;
@@ -95,5 +107,24 @@ template <int Tile>
 __device__ __forceinline__ bool in_range(int index, int extent) {
   return (extent % Tile == 0) | (index < extent);
 }
+
+// Length neighbouring indices from a multiple of Length. In place of any that is not below extent
+// it has one that is. They stay neighbours where they can, so that they share their loads.
+template <int Length>
+class Run {
+ public:
+  __device__ __forceinline__ Run(int first, int extent) : first_(first), extent_(extent) {}
+
+  __device__ __forceinline__ bool has(int i) const {
+    return (extent_ % Length == 0 ? first_ : first_ + i) < extent_;
+  }
+
+  __device__ __forceinline__ int operator[](int i) const {
+    return extent_ % Length == 0 ? (has(0) ? first_ : 0) & -Length | i : has(i) ? first_ + i : 0;
+  }
+
+ private:
+  const int first_, extent_;
+};
 
 }  // namespace aotpack

@@ -44,7 +44,8 @@ template <class Config, int Strips, int StripPitch, int Columns, int CoverM, int
           int Registers, class Hooks>
 class WarpEpilogue {
  public:
-  using Accumulators = float[Strips][Columns / 2];
+  using Sum = SumOf<typename Config::Element>;
+  using Accumulators = Sum[Strips][Columns / 2];
   using Scratch = u8*;  // kChunkBytes of shared memory
 
   // Starts the first chunks' fetches. The warp's accumulators start at origin, but those before
@@ -105,26 +106,26 @@ class WarpEpilogue {
     if constexpr (Chunk + kUnroll < kChunks) {
       if (wanted != Chunk) return write<Chunk + kUnroll>(wanted, acc, scratch);
     }
-    const float* from = acc[Chunk / kChunksAcross] + Chunk % kChunksAcross * kWidth / 2;
+    const Sum* from = acc[Chunk / kChunksAcross] + Chunk % kChunksAcross * kWidth / 2;
     const u32 own = offset(lane() / 4, lane() % 4 * 2);
 #pragma unroll
     for (int j = 0; j < kWidth / 8; ++j) {
-      float* upper = reinterpret_cast<float*>(scratch + (own ^ 32 * j));
-      store(upper, Vec<float, 2>{{from[4 * j], from[4 * j + 1]}});
-      store(upper + 8 * 32, Vec<float, 2>{{from[4 * j + 2], from[4 * j + 3]}});
+      Sum* upper = reinterpret_cast<Sum*>(scratch + (own ^ 32 * j));
+      store(upper, Vec<Sum, 2>{{from[4 * j], from[4 * j + 1]}});
+      store(upper + 8 * 32, Vec<Sum, 2>{{from[4 * j + 2], from[4 * j + 3]}});
     }
   }
 
-  static __device__ __forceinline__ Vec<float, kLanes> read(const u8* scratch, int group) {
+  static __device__ __forceinline__ Vec<Sum, kLanes> read(const u8* scratch, int group) {
     constexpr int kRun = kLanes < 4 ? kLanes : 4;
     const u32 own = offset(row_of(0) % 16, column()), step = offset(group * kRowsAtOnce, 0);
-    Vec<Vec<float, kRun>, kLanes / kRun> runs;
+    Vec<Vec<Sum, kRun>, kLanes / kRun> runs;
 #pragma unroll
     for (int j = 0; j < kLanes / kRun; ++j) {
       const u8* from = scratch + (own ^ step % 128 ^ 16 * j) + step / 128 * 128;
-      runs[j] = load<kRun>(reinterpret_cast<const float*>(from));
+      runs[j] = load<kRun>(reinterpret_cast<const Sum*>(from));
     }
-    return bit_cast<Vec<float, kLanes>>(runs);
+    return bit_cast<Vec<Sum, kLanes>>(runs);
   }
 
   // A group out of range fetches for one in range, which saves a branch.
@@ -145,7 +146,7 @@ class WarpEpilogue {
     __syncwarp();
     write<I>(chunk, acc, scratch);
     __syncwarp();
-    Vec<float, kLanes> runs[kGroups];
+    Vec<Sum, kLanes> runs[kGroups];
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) runs[group] = read(scratch, group);
 #pragma unroll

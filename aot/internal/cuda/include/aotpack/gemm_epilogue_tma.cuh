@@ -133,7 +133,8 @@ class TmaEpilogue {
   using Parts = typename Config::Parts;
 
  public:
-  using Accumulators = float[Strips][Columns / 2];
+  using Sum = SumOf<typename Config::Element>;
+  using Accumulators = Sum[Strips][Columns / 2];
   using Scratch = Staging<Parts>;
 
   __device__ __forceinline__ TmaEpilogue(GemmSize size, TileOrigin origin, TileOrigin owned,
@@ -159,7 +160,7 @@ class TmaEpilogue {
 
   // A lane has two rows of each part.
   using PartHeld = Held<Fetched>[2][kPairs];
-  using PartSums = Vec<float, 2>[2][kPairs];
+  using PartSums = Vec<Sum, 2>[2][kPairs];
   // With several strips the compiler keeps what their parts have in common, which takes registers.
   static constexpr int kUnroll =
       pieces_in_turn<Config::kEpilogueUnroll, kParts, sizeof(PartHeld) / 4, Registers / Strips>();
@@ -199,10 +200,10 @@ class TmaEpilogue {
     if constexpr (Part + kUnroll < kParts) {
       if (wanted != Part) return take<Part + kUnroll>(wanted, acc, sums);
     }
-    const float* from = acc[Part / kPartsAcross] + Part % kPartsAcross * kWidth / 2;
+    const Sum* from = acc[Part / kPartsAcross] + Part % kPartsAcross * kWidth / 2;
 #pragma unroll
     for (int k = 0; k < 4 * kPairs; ++k) {
-      sums[k / 2 % 2][k / 4][k % 2] = bit_cast<float>(ptx::opaque(bit_cast<u32>(from[k])));
+      sums[k / 2 % 2][k / 4][k % 2] = bit_cast<Sum>(ptx::opaque(bit_cast<u32>(from[k])));
     }
   }
 

@@ -1,5 +1,5 @@
 // A matrix product on the tensor cores of sm_80 and later: cp.async fills a ring of stages, from
-// which each warp feeds mma.sync. Element is f16, bf16, float for TF32, or e4m3 with both
+// which each warp feeds mma.sync. Element is f16, bf16, float for TF32, or e4m3 or i8 with both
 // operands K-major.
 //
 //   gemm_mma<Config>(
@@ -11,6 +11,9 @@
 // An operand's hook gives the address of the 16 aligned bytes that run from an element along the
 // major axis, or a Source if they may be zeros, such as a convolution's padding. It is called out
 // of range too, so it must not read memory. size.k may be 0. gemm.cuh describes the epilogue.
+//
+// A hook may give an element's value instead, as in gemm_simt.cuh. That is how quantized weights
+// are expanded on their way into a stage.
 //
 // One block computes one kTileM x kTileN tile, and each of its warps kWarpM x kWarpN of that.
 #pragma once
@@ -68,7 +71,7 @@ struct Fragments {
 
 // Multiplies e4m3 as f16, twice. The order of k changes, but alike in both operands.
 template <class Element>
-__device__ __forceinline__ void multiply(float* d, const Vec<u32, 4>& a, u32 b0, u32 b1) {
+__device__ __forceinline__ void multiply(SumOf<Element>* d, const Vec<u32, 4>& a, u32 b0, u32 b1) {
   if constexpr (kSameType<Element, e4m3>) {
 #pragma unroll
     for (int shift = 0; shift < 32; shift += 16) {
@@ -106,14 +109,14 @@ __device__ __forceinline__ void gemm_mma(GemmSize size, AddressA address_a, Addr
   // Starts the copies of those operands that are constant, or of those that are not.
   const auto copy = [&](bool constant, int step, u32 stage) {
     if (step >= steps) return;
-    const u32 to = ptx::shared_address(shared) + stage * kStageBytes;
+    u8* const to = shared + stage * kStageBytes;
     if (Config::kAConstant == constant) {
-      TileA::template gather<kThreads>(to, tile.m, size.m, step * kTileK, size.k,
-                                       [&](int m, int k) { return address_a(tile.batch, m, k); });
+      TileA::template fill<kThreads>(to, tile.m, size.m, step * kTileK, size.k,
+                                     [&](int m, int k) { return address_a(tile.batch, m, k); });
     }
     if (Config::kBConstant == constant) {
-      TileB::template gather<kThreads>(to + TileA::kBytes, tile.n, size.n, step * kTileK, size.k,
-                                       [&](int n, int k) { return address_b(tile.batch, k, n); });
+      TileB::template fill<kThreads>(to + TileA::kBytes, tile.n, size.n, step * kTileK, size.k,
+                                     [&](int n, int k) { return address_b(tile.batch, k, n); });
     }
   };
 #pragma unroll 1
@@ -131,7 +134,7 @@ __device__ __forceinline__ void gemm_mma(GemmSize size, AddressA address_a, Addr
   const u32 offset_a = FragmentsA::lane_offset(warp_m), offset_b = FragmentsB::lane_offset(warp_n);
   FragmentsA a[2];
   FragmentsB b[2];
-  float acc[kWarpM / 16][kWarpN / 2] = {};
+  SumOf<Element> acc[kWarpM / 16][kWarpN / 2] = {};
 
   Ring<kStages> reading, writing{kStages - 1};
   const auto read = [&](int slice) {

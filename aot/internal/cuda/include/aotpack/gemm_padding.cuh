@@ -49,8 +49,8 @@ __device__ __forceinline__ void mend_run(Vec<T, N>& sums, GemmSize size, TileOri
 
 // Mends a warp's tensor-core accumulators: strips of 16 rows, StripPitch rows apart. Of every 8
 // columns, lane 4g + q holds 2q and 2q + 1 of row g and then of row g + 8.
-template <int StripPitch, int Strips, int Count, class Term>
-__device__ __forceinline__ void mend_strips(float (&acc)[Strips][Count], GemmSize size,
+template <int StripPitch, int Strips, int Count, class Sum, class Term>
+__device__ __forceinline__ void mend_strips(Sum (&acc)[Strips][Count], GemmSize size,
                                             TileOrigin origin, Term term) {
   if constexpr (!kSameType<Term, NoPadding>) {
 #pragma unroll

@@ -15,6 +15,11 @@ struct Source {
       : address(address), present(present) {}
 };
 
+template <class T>
+constexpr bool kIsAddress = kSameType<T, Source>;
+template <class T>
+constexpr bool kIsAddress<T*> = true;
+
 // Rows x Depth elements, where a row is an m of A or an n of B and depth is k.
 //
 // The major axis is cut into panels, each at most 128 bytes wide. A panel has one line for each
@@ -55,20 +60,71 @@ struct SharedTile {
   template <int Threads, class Address>
   static __device__ __forceinline__ void gather(u32 shared, int first_row, int rows, int first_k,
                                                 int depth, Address address) {
+    for_each_vector<Threads>(first_row, first_k, [&](int, int row, int k, u32 offset) {
+      const Source source = address(row, k);
+      const bool inside = in_range<Rows>(row, rows) & in_range<Depth>(k, depth);
+      ptx::cp_async(shared + offset, source.address, source.present & inside);
+    });
+  }
+
+  // Is gather, or stores this thread's share at once if hook(row, k) gives an element's value.
+  template <int Threads, class Hook>
+  static __device__ __forceinline__ void fill(u8* shared, int first_row, int rows, int first_k,
+                                              int depth, Hook hook) {
+    if constexpr (kIsAddress<decltype(hook(0, 0))>) {
+      gather<Threads>(ptx::shared_address(shared), first_row, rows, first_k, depth, hook);
+    } else {
+      // No store comes between the loads.
+      Vec<Element, kVector> vectors[kBytes / 16 / Threads];
+      for_each_vector<Threads>(first_row, first_k, [&](int i, int row, int k, u32) {
+        vectors[i] = compute_vector(row, rows, k, depth, hook);
+      });
+      for_each_vector<Threads>(first_row, first_k, [&](int i, int, int, u32 offset) {
+        store(reinterpret_cast<Element*>(shared + offset), vectors[i]);
+      });
+    }
+  }
+
+ private:
+  static constexpr int kVector = 16 / sizeof(Element);
+
+  // Calls visit(i, row, k, offset) for the i'th of this thread's vectors.
+  template <int Threads, class Visit>
+  static __device__ __forceinline__ void for_each_vector(int first_row, int first_k, Visit visit) {
     constexpr u32 kVectors = kMajorBytes / 16, kLinesAtOnce = Threads / kVectors;
     static_assert(Threads % kVectors == 0 && kLines % kLinesAtOnce == 0);
     const u32 thread = threadIdx.x % Threads;
-    const u32 major = thread % kVectors * (16 / sizeof(Element)), line = thread / kVectors;
+    const u32 major = thread % kVectors * kVector, line = thread / kVectors;
     const u32 own_row = KMajor ? line : major, own_k = KMajor ? major : line;
     const u32 own_offset = offset(own_row, own_k);
 #pragma unroll
     for (u32 lines = 0; lines < kLines; lines += kLinesAtOnce) {
       const u32 row_step = KMajor ? lines : 0, k_step = KMajor ? 0 : lines;
-      const int row = first_row + own_row + row_step, k = first_k + own_k + k_step;
-      const Source source = address(row, k);
-      const bool inside = in_range<Rows>(row, rows) & in_range<Depth>(k, depth);
-      ptx::cp_async(shared + advance(own_offset, row_step, k_step), source.address,
-                    source.present & inside);
+      visit(lines / kLinesAtOnce, first_row + own_row + row_step, first_k + own_k + k_step,
+            advance(own_offset, row_step, k_step));
+    }
+  }
+
+  // An element out of range computes one in range, so that no branch comes between the loads.
+  template <class Value>
+  static __device__ __forceinline__ Vec<Element, kVector> compute_vector(int row, int rows, int k,
+                                                                         int depth, Value value) {
+    const Run<kVector> run(KMajor ? k : row, KMajor ? depth : rows);
+    const bool has_line = KMajor ? in_range<Rows>(row, rows) : in_range<Depth>(k, depth);
+    const int line = !has_line ? 0 : KMajor ? row : k;
+    Vec<SumOf<Element>, kVector> values;
+#pragma unroll
+    for (int i = 0; i < kVector; ++i) {
+      const SumOf<Element> x = KMajor ? value(line, run[i]) : value(run[i], line);
+      values[i] = has_line & run.has(i) ? x : 0;
+    }
+    if constexpr (sizeof(Element) == 2) {
+      return narrow<Element>(values);
+    } else {
+      Vec<Element, kVector> elements;
+#pragma unroll
+      for (int i = 0; i < kVector; ++i) elements[i] = values[i];
+      return elements;
     }
   }
 };

@@ -1,6 +1,6 @@
 // A persistent, warp-specialised matrix product for sm_90a: a producer fills a ring of stages by
-// TMA, and consumer warpgroups multiply them with wgmma. Element is f16, bf16, or e4m3 with both
-// operands K-major.
+// TMA, and consumer warpgroups multiply them with wgmma. Element is f16, bf16, or e4m3 or i8 with
+// both operands K-major.
 //
 //   gemm_wgmma<Config>(
 //       {1, rows, 512, 768},

@@ -52,7 +52,7 @@ class Consumer {
         finisher.finish(acc, scratch);
       } else {
         if (finisher.idle()) return;
-        float sums[1][kColumns / 2];
+        Sum sums[1][kColumns / 2];
         sum_splits(acc[0], sums[0]);
         mend_strips<64>(sums, work_.size, origin, term);
         return finisher.finish(sums, scratch);
@@ -61,12 +61,13 @@ class Consumer {
   }
 
  private:
+  using Sum = SumOf<typename Plan::Element>;
   using TileA = typename Plan::TileA;
   using TileB = typename Plan::TileB;
   static constexpr int kTeamWarps = Plan::kTeamThreads / 32;
   static constexpr int kStrips = Plan::kGroupM / 64;
   static constexpr int kColumns = Plan::kTileN / Plan::kSplits;  // that this block finishes
-  using Accumulators = float[kStrips][Plan::kTileN / 2];
+  using Accumulators = Sum[kStrips][Plan::kTileN / 2];
 
   // Two teams take turns, so that one multiplies while the other is in its epilogue. Named barrier
   // 1 + t opens team t's turn.
@@ -120,25 +121,25 @@ class Consumer {
 
   // Each lane sends the r'th part of its accumulators to its twin in block r of the cluster, and
   // adds up those that it gets. The order of the sum is fixed, so every run gives the same bits.
-  __device__ __forceinline__ void sum_splits(const float (&acc)[Plan::kTileN / 2],
-                                             float (&sums)[kColumns / 2]) const {
+  __device__ __forceinline__ void sum_splits(const Sum (&acc)[Plan::kTileN / 2],
+                                             Sum (&sums)[kColumns / 2]) const {
     constexpr int kQuads = kColumns / 8;
     const u32 inbox = Plan::kPartialSums + warp_ * Plan::kWarpSumsBytes + threadIdx.x % 32 * 16;
     const auto slot = [&](u32 sender, int quad) { return inbox + (sender * kQuads + quad) * 512; };
 #pragma unroll
     for (int i = 0; i < Plan::kSplits * kQuads; ++i) {
+      const Vec<Sum, 4> quad = {{acc[4 * i], acc[4 * i + 1], acc[4 * i + 2], acc[4 * i + 3]}};
       ptx::store_async(Plan::address(slot(Plan::rank(), i % kQuads)), i / kQuads,
-                       {{acc[4 * i], acc[4 * i + 1], acc[4 * i + 2], acc[4 * i + 3]}},
-                       Plan::summed(warp_));
+                       bit_cast<Vec<float, 4>>(quad), Plan::summed(warp_));
     }
     ptx::mbarrier_wait(Plan::summed(warp_), 0);
 #pragma unroll
     for (int i = 0; i < Plan::kSplits * kQuads; ++i) {
       const u8* from = dynamic_shared() + slot(i / kQuads, i % kQuads);
-      const Vec<float, 4> quad = load<4>(reinterpret_cast<const float*>(from));
+      const Vec<Sum, 4> quad = load<4>(reinterpret_cast<const Sum*>(from));
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
-        float& sum = sums[i % kQuads * 4 + j];
+        Sum& sum = sums[i % kQuads * 4 + j];
         sum = i < kQuads ? quad[j] : sum + quad[j];
       }
     }

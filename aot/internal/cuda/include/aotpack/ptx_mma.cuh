@@ -78,4 +78,14 @@ __device__ __forceinline__ void mma(float* d, const Vec<u32, 4>& a, u32 b0, u32 
   }
 }
 
+// The same for i8, whose sums are exact.
+template <class Element>
+__device__ __forceinline__ void mma(i32* d, const Vec<u32, 4>& a, u32 b0, u32 b1) {
+  static_assert(kSameType<Element, i8>);
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
 }  // namespace aotpack::ptx

@@ -23,6 +23,12 @@ __device__ __forceinline__ void pin_registers(float (&d)[Count]) {
   for (float& x : d) asm volatile("" : "+f"(x));
 }
 
+template <int Count>
+__device__ __forceinline__ void pin_registers(i32 (&d)[Count]) {
+#pragma unroll
+  for (i32& x : d) asm volatile("" : "+r"(x));
+}
+
 // Orders this thread's use of the accumulators before the products that follow.
 __device__ __forceinline__ void wgmma_fence() {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
@@ -57,23 +63,23 @@ __device__ __forceinline__ void wgmma_wait() {
 #define AOTPACK_NAMES_256 AOTPACK_NAMES_224 \
   ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
 
-#define AOTPACK_BIND_8(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
-#define AOTPACK_BIND_16(i) AOTPACK_BIND_8(i), AOTPACK_BIND_8(i + 4)
-#define AOTPACK_BIND_32(i) AOTPACK_BIND_16(i), AOTPACK_BIND_16(i + 8)
-#define AOTPACK_BIND_48(i) AOTPACK_BIND_32(i), AOTPACK_BIND_16(i + 16)
-#define AOTPACK_BIND_64(i) AOTPACK_BIND_32(i), AOTPACK_BIND_32(i + 16)
-#define AOTPACK_BIND_96(i) AOTPACK_BIND_64(i), AOTPACK_BIND_32(i + 32)
-#define AOTPACK_BIND_128(i) AOTPACK_BIND_64(i), AOTPACK_BIND_64(i + 32)
-#define AOTPACK_BIND_160(i) AOTPACK_BIND_128(i), AOTPACK_BIND_32(i + 64)
-#define AOTPACK_BIND_192(i) AOTPACK_BIND_160(i), AOTPACK_BIND_32(i + 80)
-#define AOTPACK_BIND_224(i) AOTPACK_BIND_192(i), AOTPACK_BIND_32(i + 96)
-#define AOTPACK_BIND_256(i) AOTPACK_BIND_224(i), AOTPACK_BIND_32(i + 112)
+#define AOTPACK_BIND_8(as, i) as(d[i]), as(d[i + 1]), as(d[i + 2]), as(d[i + 3])
+#define AOTPACK_BIND_16(as, i) AOTPACK_BIND_8(as, i), AOTPACK_BIND_8(as, i + 4)
+#define AOTPACK_BIND_32(as, i) AOTPACK_BIND_16(as, i), AOTPACK_BIND_16(as, i + 8)
+#define AOTPACK_BIND_48(as, i) AOTPACK_BIND_32(as, i), AOTPACK_BIND_16(as, i + 16)
+#define AOTPACK_BIND_64(as, i) AOTPACK_BIND_32(as, i), AOTPACK_BIND_32(as, i + 16)
+#define AOTPACK_BIND_96(as, i) AOTPACK_BIND_64(as, i), AOTPACK_BIND_32(as, i + 32)
+#define AOTPACK_BIND_128(as, i) AOTPACK_BIND_64(as, i), AOTPACK_BIND_64(as, i + 32)
+#define AOTPACK_BIND_160(as, i) AOTPACK_BIND_128(as, i), AOTPACK_BIND_32(as, i + 64)
+#define AOTPACK_BIND_192(as, i) AOTPACK_BIND_160(as, i), AOTPACK_BIND_32(as, i + 80)
+#define AOTPACK_BIND_224(as, i) AOTPACK_BIND_192(as, i), AOTPACK_BIND_32(as, i + 96)
+#define AOTPACK_BIND_256(as, i) AOTPACK_BIND_224(as, i), AOTPACK_BIND_32(as, i + 112)
 
 #define AOTPACK_WGMMA_OF(K, type, N, add, operands, ...)                                           \
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #add ", 0;"                                      \
                "wgmma.mma_async.sync.aligned.m64n" #N "k" #K ".f32." #type "." #type               \
                " {" AOTPACK_NAMES_##N "}, " operands "; }"                                         \
-               : AOTPACK_BIND_##N(0)                                                               \
+               : AOTPACK_BIND_##N("+f", 0)                                                         \
                : "r"(int(accumulate)), "l"(b), "n"(int(TransposeB)), __VA_ARGS__)
 
 #define AOTPACK_WGMMA_HALF(...)                                                                    \
@@ -91,6 +97,15 @@ __device__ __forceinline__ void wgmma_wait() {
       AOTPACK_WGMMA_HALF(N, add, "%" #A0 ", %" #B ", p, 1, 1, %" #A1 ", %" #TB,                    \
                          "l"(a), "n"(int(TransposeA)));                                            \
     }                                                                                              \
+  }                                                                                                \
+  template <class Element, bool TransposeA, bool TransposeB>                                       \
+  __device__ __forceinline__ void wgmma(i32 (&d)[N / 2], u64 a, u64 b, bool accumulate) {          \
+    static_assert(kSameType<Element, i8> && !TransposeA && !TransposeB);                           \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #add ", 0;"                                    \
+                 "wgmma.mma_async.sync.aligned.m64n" #N "k32.s32.s8.s8"                            \
+                 " {" AOTPACK_NAMES_##N "}, %" #B ", %" #TB ", p; }"                               \
+                 : AOTPACK_BIND_##N("+r", 0)                                                       \
+                 : "r"(int(accumulate)), "l"(a), "l"(b));                                          \
   }                                                                                                \
   template <class Element, bool TransposeB>                                                        \
   __device__ __forceinline__ void wgmma(float (&d)[N / 2], const Vec<u32, 4>& a, u64 b,            \
