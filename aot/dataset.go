@@ -88,14 +88,20 @@ func sampleRuns(m *plan.Manifest, dims []int64) [][]sample {
 	least := func(entry uint32) []int64 { return lists.Each(m.Entries[entry].Dims, (*plan.Dim).GetMin) }
 	switch g := m.Generation; {
 	case g != nil:
-		runs := []sample{run("prompt", g.Prefill, dims, 0), run("more", g.Prefill, dims, 1), run("token", g.Decode, least(g.Decode), 2)}
-		for _, prefill := range runs[:2] {
+		greedy := func(name string, step uint64) sample {
+			prefill := run(name, g.Prefill, dims, step)
 			for name, value := range map[string]float64{"temperature": 0, "top_k": 0, "top_p": 1, "repetition_penalty": 1} {
 				prefill.inputs[name].SetFloat(0, value)
 			}
+			return prefill
 		}
-		if tokens := int64(runs[0].inputs["ids"].Len()); 2*tokens >= g.Context {
-			return [][]sample{runs[:1]}
+		token := func(name string, step uint64) sample { return run(name, g.Decode, least(g.Decode), step) }
+		runs := []sample{greedy("prompt", 0)}
+		depth := g.Depth(int64(runs[0].inputs[m.Entries[g.Prefill].Inputs[plan.InputIDs].Name].Len()))
+		if m.PrefillsOnce() {
+			runs = append(runs, token("token", 1), token("another", 2))[:1+min(2, max(0, g.Context-depth))]
+		} else if 2*depth < g.Context {
+			runs = append(runs, greedy("more", 1), token("token", 2))
 		}
 		return [][]sample{runs}
 	case len(m.Main().States) > 0:
@@ -159,6 +165,10 @@ func readSamples(o Options, m *plan.Manifest) ([]sample, error) {
 			}
 			samples = append(samples, s)
 		}
+	}
+	if len(samples) > 1 && m.PrefillsOnce() {
+		return nil, fmt.Errorf("--sample: samples share one sequence, whose prompt this package reads in one run, "+
+			"so give one and not %d; `aotpack validate --data` takes more", len(samples))
 	}
 	return samples, nil
 }

@@ -64,6 +64,20 @@ func ReadFeatures(path string, shape []int64) (*tensor.Tensor, error) {
 	return features, nil
 }
 
+// JoinPrompts puts the ids of an earlier data set before those of the next, where prefill cannot
+// continue a sequence. On a fresh state, next then gives what it would have given after earlier.
+func JoinPrompts(m *plan.Manifest, earlier, next map[string]*tensor.Tensor) {
+	if !m.PrefillsOnce() || m.Generation.Encodes {
+		return
+	}
+	isRow := func(t *tensor.Tensor) bool {
+		return t != nil && t.DType == tensor.Int64 && slices.Equal(t.Shape, []int64{1, int64(t.Len())})
+	}
+	if a, b := earlier["ids"], next["ids"]; isRow(a) && isRow(b) { // Any other is refused when it is bound.
+		next["ids"] = &tensor.Tensor{DType: tensor.Int64, Shape: []int64{1, a.Shape[1] + b.Shape[1]}, Data: slices.Concat(a.Data, b.Data)}
+	}
+}
+
 // TypicalDepth returns the length of the sequences at which decode is timed, unless the user chooses.
 func TypicalDepth(g *plan.Generation) int { return int(min(g.Context/2, 1024)) }
 

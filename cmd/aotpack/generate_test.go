@@ -103,6 +103,17 @@ func TestCommandsWithAnEncodedPrompt(t *testing.T) {
 	checkCommands(t, plantest.ToyTranslator(), cases)
 }
 
+func TestDataSetsContinueASequenceThatIsPrefilledOnce(t *testing.T) {
+	p, sets := plantest.Toy(), t.TempDir()
+	p.Manifest.Generation.Context = plantest.ToyChunk
+	for i, prompt := range [][]int64{{5}, {5, 6}, {5, 6, 7}} {
+		next := plantest.ToyPrefill(plantest.ToyTokens(prompt, 1, 0)...)["ids"]
+		saveTensors(t, filepath.Join(sets, fmt.Sprint(i), "inputs.safetensors"), plantest.ToyPrefill(prompt[i]))
+		saveTensors(t, filepath.Join(sets, fmt.Sprint(i), "outputs.safetensors"), tensors{"next": next})
+	}
+	checkCommands(t, p, []commandCase{{"validate", []string{"--engine=go", "--data", sets}, 0, `ok: sample "2"`}})
+}
+
 func TestCommandsWithFeatures(t *testing.T) {
 	inputs := func(contents tensors) []string {
 		return []string{"--inputs", saveTensors(t, filepath.Join(t.TempDir(), "speech.safetensors"), contents)}

@@ -103,6 +103,10 @@ func readInputs(c *cli.Context, pkg *openPackage) (calls []call, err error) {
 		if err != nil {
 			return nil, pkg.withAdvice(err)
 		}
+		if len(calls) > 0 && pkg.manifest.PrefillsOnce() {
+			dataset.JoinPrompts(pkg.manifest, calls[0].Inputs, set.Inputs)
+			calls = nil
+		}
 		if err := pkg.checkInputs(set.Inputs); err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}

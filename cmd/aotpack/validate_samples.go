@@ -43,17 +43,20 @@ func readData(roots []string, pkg *openPackage) ([]runtime.Sample, error) {
 			if err != nil {
 				return nil, pkg.withAdvice(err)
 			}
+			if len(samples) > 0 {
+				dataset.JoinPrompts(pkg.manifest, samples[len(samples)-1].Inputs, set.Inputs)
+			}
 			samples = append(samples, runtime.Sample{Name: filepath.Base(path), Inputs: set.Inputs, Outputs: set.Outputs})
 		}
 	}
 	return samples, nil
 }
 
-// sequences cuts samples into series that each need a fresh state: a prompt for an encoder starts a new one.
+// sequences cuts samples into series that each need a fresh state: where prefill runs once, it starts a new one.
 func (p *openPackage) sequences(samples []runtime.Sample) (series [][]runtime.Sample) {
 	m, start := p.manifest, 0
 	for i, s := range samples {
-		if i > 0 && m.Generation.GetEncodes() && cmp.Or(s.Entry, m.Main().Name) == m.Entries[m.Generation.Prefill].Name {
+		if i > 0 && m.PrefillsOnce() && cmp.Or(s.Entry, m.Main().Name) == m.Entries[m.Generation.Prefill].Name {
 			series, start = append(series, samples[start:i]), i
 		}
 	}
