@@ -82,3 +82,43 @@ func TestGroupQueryAttentionAppendsToTheCacheOfOneSequence(t *testing.T) {
 	_, err := run(t, g, given)
 	expectError(t, err, "seqlens_k does not agree")
 }
+
+func TestOperatorsOfTheOptimiser(t *testing.T) {
+	const ms = "com.microsoft::"
+	one, causal := attrs{"num_heads": 1}, attrs{"num_heads": 1, "unidirectional": 1}
+	x, toValues := column(1, 2, 4, 9), floats(shape(1, 3), 0, 0, 1) // Queries are 0, so values are averaged.
+	ids := onnxtest.Tensor(tensor.Int32, shape(1, 2), 1, 0)
+	embedding := inputs(nil, floats(shape(2, 2), 0, 4, 9, 1), counting(3, 2), nil, row(1, 2), row(0, 10), ids)
+	image, scales := floats(shape(1, 1, 1, 2), 1, 3), inputs(row(1, 2), row(0, 10), floats(shape(1, 2), 8, 0), row(0, 1))
+	experts := inputs(floats(shape(1, 3), ln3, -9, 0), column(3, 1, 2, 3), nil, column(3, 4, 5, 8), floats(shape(3, 1), 0, 0, 4))
+	checkExamples(t, []example{
+		{"lengths", 21, ms + "Attention", x, inputs(toValues, row(0, 0, 1), int32s(2)), one, 0, column(1, 4, 4, 4)},
+		{"ends and starts", 21, ms + "Attention", x, inputs(toValues, nil, int32s(3, 1)), one, 0, column(1, 6.5, 6.5, 6.5)},
+		{"all hidden", 21, ms + "Attention", x, inputs(toValues, nil, int32s(0)), one, 0, column(1, 5, 5, 5)},
+		{"past", 21, ms + "Attention", x, inputs(toValues, nil, nil, floats(shape(2, 1, 1, 1, 1), 1, 6)), causal, 0, column(1, 4, 4, 5.25)},
+		{"present", 21, ms + "Attention", x, inputs(toValues), one, 1, floats(shape(2, 1, 1, 3, 1), 0, 0, 0, 2, 4, 9)},
+		{"scaled", 21, ms + "QAttention", onnxtest.Tensor(tensor.Uint8, shape(1, 2, 1), 2, 4),
+			inputs(onnxtest.Tensor(tensor.Int8, shape(1, 3), 0, 0, 3), row(0, 0, 1), row(2), row(.5)), one, 0, column(1, 10, 10)},
+		{"mask and bias", 21, ms + "MultiHeadAttention", column(1, 0),
+			inputs(x, x, row(0, 0, 1), onnxtest.Tensor(tensor.Int32, shape(1, 3), 1, 1, 0), floats(shape(1, 1, 1, 3), ln3, 0, 0)), one, 0, column(1, 3.5)},
+		{"packed", 21, ms + "MultiHeadAttention", floats(shape(1, 2, 1, 3, 1), 0, 1, 2, 0, 3, 4), nil, causal, 0, column(1, 2, 3)},
+		{"cached keys", 21, ms + "MultiHeadAttention", column(1, 0), inputs(cached(1, 1, 2), cached(1, 2, 4), row(0, 5, 5)), one, 0, column(1, 3)},
+		{"result", 21, ms + "EmbedLayerNormalization", ids, embedding, nil, 0, floats(shape(1, 2, 2), 1, 8, -1, 12)},
+		{"lengths", 21, ms + "EmbedLayerNormalization", ids, embedding, nil, 1, int32s(1)},
+		{"buckets", 21, ms + "RelativePositionBias", counting(8, 1), inputs(list(1), list(8)),
+			attrs{"max_distance": 7, "is_bidirectional": 1}, 0, floats(shape(1, 1, 1, 8), 0, 5, 6, 6, 7, 7, 7, 7)},
+		{"sum and clip", 21, ms + "FusedConv", signal(1, 2), inputs(signal(2), row(1), signal(-9, 1)),
+			attrs{"activation": "Clip", "activation_params": []float32{0, 7}}, 0, signal(0, 6)},
+		{"leaky", 21, ms + "FusedGemm", floats(shape(1, 1), -2), inputs(floats(shape(1, 1), 3)),
+			attrs{"activation": "LeakyRelu", "activation_alpha": .5}, 0, floats(shape(1, 1), -3)},
+		{"bias", 21, ms + "GemmFastGelu", signal(2), inputs(floats(shape(1, 1), 1), row(-1)), nil, 0, signal(0.8411920)},
+		{"sum", 21, ms + "BiasAdd", signal(1), inputs(row(2), signal(4)), nil, 0, signal(7)},
+		{"halves", 21, ms + "BiasSplitGelu", signal(2, 0), inputs(row(0, 1)), nil, 0, signal(2 * 0.8413447)},
+		{"inner", 21, ms + "BiasSoftmax", floats(shape(2, 2, 2), 0, 0, 0, 0, 0, 0, 0, 0), inputs(floats(shape(2, 1, 2), 0, ln3, 0, 0)),
+			attrs{"axis": 2, "is_inner_broadcast": 1}, 0, floats(shape(2, 2, 2), .25, .75, .25, .75, .5, .5, .5, .5)},
+		{"channels last", 21, ms + "GroupNorm", image, scales[:2], attrs{"groups": 1, "activation": 0}, 0, floats(shape(1, 1, 1, 2), -1, 12)},
+		{"skip for each channel", 21, ms + "SkipGroupNorm", image, scales, attrs{"groups": 1, "activation": 0}, 0, floats(shape(1, 1, 1, 2), 1, 8)},
+		{"channels last", 21, ms + "NhwcConv", image, inputs(counting(2, 1, 1, 2)), nil, 0, floats(shape(1, 1, 1, 2), 3, 11)},
+		{"two of three", 21, ms + "MoE", floats(shape(1, 1), 1), experts, attrs{"k": 2, "normalize_routing_weights": 1}, 0, floats(shape(1, 1), 10)},
+	})
+}
