@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/lists"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
 	"github.com/aotpack/aotpack/aot/internal/ops"
 )
@@ -64,6 +65,8 @@ func (c *call) attribute(name string) any {
 	switch kindOf(a) {
 	case onnxpb.Attribute_FLOATS:
 		return a.Floats
+	case onnxpb.Attribute_STRINGS:
+		return lists.Each(a.Strings, func(s []byte) string { return string(s) })
 	case onnxpb.Attribute_TENSOR:
 		return must(c.file.Tensor(a.T))
 	case onnxpb.Attribute_GRAPH:
@@ -104,6 +107,8 @@ func kindOf(a *onnxpb.Attribute) onnxpb.Attribute_Kind {
 		return onnxpb.Attribute_GRAPH
 	case a.Floats != nil:
 		return onnxpb.Attribute_FLOATS
+	case a.Strings != nil:
+		return onnxpb.Attribute_STRINGS
 	}
 	return onnxpb.Attribute_INTS
 }

@@ -68,13 +68,13 @@ func TestOneMessageListsEveryUnsupportedOperator(t *testing.T) {
 	body.Output("out", body.Op("acme::Frobnicate", "in"))
 	m.Function("local::F", []string{"in"}, nil, body)
 	x := m.Op("local::F", m.Op("local::F", m.Input("x", f32, "no range")))
-	for _, name := range []string{"NonZero", "Loop", "LSTM", "StringConcat", "SequenceAt"} {
+	for _, name := range []string{"NonZero", "Loop", "StringConcat", "SequenceAt"} {
 		x = m.Op(name, x)
 	}
 	m.Output("y", x)
 	_, err := Import(m.Save(t), Options{})
 	expectError(t, err, `acme::Frobnicate (2 nodes, such as "Frobnicate_1")`, `NonZero (1 node, "NonZero_4"): the shape of its result depends on the data`,
-		"loops are", "recurrent layers are", "strings are", "sequences are", "user-defined kernel")
+		"loops are", "strings are", "sequences are", "user-defined kernel")
 }
 
 func TestCustomOperatorOutranksTheTable(t *testing.T) {

@@ -16,7 +16,6 @@ import (
 var refusals = []struct{ reason, operators string }{
 	{"the shape of its result depends on the data", "Compress ImageDecoder NonMaxSuppression NonZero Unique"},
 	{"loops are not supported", "Loop Scan SequenceMap"},
-	{"recurrent layers are not supported", "GRU LSTM RNN"},
 	{"strings are not supported", "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer"},
 	{"sequences are not supported (PyTorch's exporter removes most with optimize=True)", "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SplitToSequence"},
 	{"optional values are not supported", "Optional OptionalGetElement OptionalHasElement"},

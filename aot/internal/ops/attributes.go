@@ -35,6 +35,8 @@ func kindOf(value any) any {
 		return "INTS"
 	case []float32:
 		return "FLOATS"
+	case []string:
+		return "STRINGS"
 	case *tensor.Tensor:
 		return "TENSOR"
 	case Subgraph:

@@ -193,6 +193,12 @@ func attribute(value any) *onnxpb.Attribute {
 		return &onnxpb.Attribute{Type: onnxpb.Attribute_INTS.Enum(), Ints: v}
 	case []float32:
 		return &onnxpb.Attribute{Type: onnxpb.Attribute_FLOATS.Enum(), Floats: v}
+	case []string:
+		a := &onnxpb.Attribute{Type: onnxpb.Attribute_STRINGS.Enum()}
+		for _, s := range v {
+			a.Strings = append(a.Strings, []byte(s))
+		}
+		return a
 	case *tensor.Tensor:
 		return &onnxpb.Attribute{Type: onnxpb.Attribute_TENSOR.Enum(), T: Stored("", v)}
 	case *Model:
