@@ -65,7 +65,7 @@ func (o Options) checkWithin(dir string, omit []string) (first error) {
 	}
 	// The importer keeps external data within the model's folder.
 	check("model", confine.CheckRead, o.Model, filepath.Dir(o.Model))
-	check("const", confine.CheckRead, slices.Sorted(maps.Values(o.Consts))...)
+	check("const", confine.CheckRead, slices.Sorted(maps.Values(o.constFiles()))...)
 	check("sample", confine.CheckRead, o.Samples...)
 	for _, root := range o.Samples {
 		if first == nil {

@@ -1,6 +1,7 @@
 package aot
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -92,12 +93,39 @@ func decodeArch(value any) (string, error) {
 	return decodeText(value)
 }
 
-// decodeDim takes 8, "1:8" or [1, 8].
-func decodeDim(value any) (Dim, error) {
+// literalOr takes a number, a bool or a list as it stands, with or without quotes.
+func literalOr(decode decoder[string]) decoder[string] {
+	return func(value any) (string, error) {
+		if text, isText := value.(string); isText && isLiteral(text) {
+			return text, nil
+		} else if isText {
+			return decode(text)
+		}
+		literal, err := json.Marshal(value)
+		return string(literal), err
+	}
+}
+
+// dimText takes 8, "1:8", [1, 8] or "past + seq".
+func dimText(value any) string {
 	sizes, _ := listOf(func(size any) (string, error) { return fmt.Sprint(size), nil })(value)
+	return strings.Join(sizes, ":")
+}
+
+func decodeDim(value any) (Dim, error) {
 	var dim Dim
-	err := dim.UnmarshalText([]byte(strings.Join(sizes, ":")))
+	err := dim.UnmarshalText([]byte(dimText(value)))
 	return dim, err
+}
+
+func (o *Options) decodeDims(value any) error {
+	texts, err := tableOf(func(value any) (string, error) { return dimText(value), nil })(value)
+	for _, name := range slices.Sorted(maps.Keys(texts)) {
+		if err := o.SetDim(name, texts[name]); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return err
 }
 
 func decodeCount(value any) (int64, error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -23,18 +22,6 @@ type sample struct {
 	inputs, outputs map[string]*tensor.Tensor
 	// selfGenerated means that the outputs are the evaluator's and not the user's.
 	selfGenerated bool
-}
-
-func readConsts(o Options) (map[string]*tensor.Tensor, error) {
-	consts := map[string]*tensor.Tensor{}
-	for _, name := range slices.Sorted(maps.Keys(o.Consts)) {
-		t, err := dataset.ReadTensor(o.Consts[name], name)
-		if err != nil {
-			return nil, fmt.Errorf("--const %s: %w", name, err)
-		}
-		consts[name] = t
-	}
-	return consts, nil
 }
 
 // collectSamples returns the user's samples, or else generated ones. The evaluator gives whatever

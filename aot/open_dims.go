@@ -4,7 +4,6 @@ package aot
 
 import (
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -58,12 +57,9 @@ func mentions(size sym.Expr, d onnx.OpenDim) bool {
 
 // withDims returns options that name the ranges which an import chose.
 func (o Options) withDims(open []onnx.OpenDim) Options {
-	dims := map[string]Dim{}
-	maps.Copy(dims, o.Dims)
 	for _, d := range open {
-		dims[d.Name] = Dim(d.Dim)
+		o.Dims = withEntry(o.Dims, d.Name, Dim(d.Dim), true)
 	}
-	o.Dims = dims
 	return o
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/aotpack/aotpack/embed"
 	"github.com/aotpack/aotpack/weights"
@@ -38,7 +39,8 @@ type Options struct {
 	Precision string
 	// KeepFP32 names ONNX nodes whose results stay float32 under a lower precision.
 	KeepFP32 []string
-	// Consts fixes inputs at build time. It maps an input's name to the file that holds its value.
+	// Consts fixes inputs at build time. It maps an input's name to the file that holds its value, or to
+	// the value itself in JSON: "16000", "true" or "[[1, 2]]".
 	Consts map[string]string
 	// State maps an input to the output that it becomes for the next run. Both then stay on the
 	// device, in a state that starts as zeros.
@@ -117,6 +119,31 @@ func (d Dim) check() error {
 	return nil
 }
 
+// SetDim reads what follows NAME= in a --dim flag: a formula if it has a letter, and otherwise a range.
+// It replaces what the options said of that dimension, in maps of their own.
+func (o *Options) SetDim(name, text string) error {
+	var dim Dim
+	isFormula := strings.ContainsFunc(text, unicode.IsLetter)
+	if err := dim.UnmarshalText([]byte(text)); err != nil && !isFormula {
+		return err
+	}
+	o.Dims, o.DimFormulas = withEntry(o.Dims, name, dim, !isFormula), withEntry(o.DimFormulas, name, text, isFormula)
+	return nil
+}
+
+// withEntry returns a copy of table that has the entry, or else lacks its key.
+func withEntry[V any](table map[string]V, key string, value V, present bool) map[string]V {
+	if !present {
+		table = maps.Clone(table)
+		delete(table, key)
+		return table
+	}
+	copied := map[string]V{}
+	maps.Copy(copied, table)
+	copied[key] = value
+	return copied
+}
+
 // OutputDir returns the folder that [Build] writes: Output, or else its default.
 func (o Options) OutputDir() string { return cmp.Or(o.Output, o.name()+"-package") }
 
@@ -151,6 +178,8 @@ func (o Options) resolved() (Options, error) {
 	switch {
 	case o.Generate && len(o.State) > 0:
 		return o, errors.New("--generate finds the model's state by itself; leave --state out")
+	case o.Generate && len(o.DimFormulas) > 0:
+		return o, errors.New("--generate finds how the dimensions relate by itself; give --dim no formula")
 	case o.Context != 0 && !o.Generate:
 		return o, errors.New("--context needs --generate")
 	}
@@ -169,6 +198,9 @@ func (o Options) resolved() (Options, error) {
 	}
 	o.Dims = maps.Clone(o.Dims)
 	for _, name := range slices.Sorted(maps.Keys(o.Dims)) {
+		if _, both := o.DimFormulas[name]; both {
+			return o, fmt.Errorf("dimension %q has both a range and a formula", name)
+		}
 		dim := o.Dims[name]
 		if dim.Typical == 0 && dim.Min > 0 {
 			dim.Typical = dim.Max

@@ -42,7 +42,7 @@ type origin struct {
 func provenance(o Options, compiler *nvrtc.Compiler, users *userkernel.Set) (*plan.Provenance, error) {
 	p := origin{Provenance: &plan.Provenance{AotpackVersion: Version(), NvrtcVersion: compiler.Version(), Precision: o.Precision, Options: o.words()}}
 	p.setModel(o)
-	for input, path := range o.Consts {
+	for input, path := range o.constFiles() {
 		p.add(constRole, input, path)
 	}
 	if o.Generate {
@@ -84,6 +84,14 @@ func (o Options) words() []string {
 	for _, name := range slices.Sorted(maps.Keys(o.Dims)) {
 		d := o.Dims[name]
 		words = append(words, fmt.Sprintf("--dim=%s=%d:%d:%d", name, d.Min, d.Typical, d.Max))
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.DimFormulas)) {
+		words = append(words, "--dim="+name+"="+o.DimFormulas[name])
+	}
+	for _, input := range slices.Sorted(maps.Keys(o.Consts)) {
+		if text := o.Consts[input]; isLiteral(text) {
+			words = append(words, "--const="+input+"="+strings.Join(strings.Fields(text), ""))
+		}
 	}
 	addSet := func(flag string, values []string) {
 		for _, value := range slices.Compact(slices.Sorted(slices.Values(values))) {

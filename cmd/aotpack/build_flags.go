@@ -52,26 +52,23 @@ func applyFlags(c *cli.Context, config *aot.Config) error {
 		}
 	}
 
-	dims, consts, state := map[string]aot.Dim{}, map[string]string{}, map[string]string{}
-	maps.Copy(dims, o.Dims)
+	consts, state := map[string]string{}, map[string]string{}
 	maps.Copy(consts, o.Consts)
 	maps.Copy(state, o.State)
-	o.Dims, o.Consts, o.State = dims, consts, state
+	o.Consts, o.State = consts, state
 	for _, value := range c.StringSlice("dim") {
 		name, sizes, err := dimFlag(value)
 		if err != nil {
 			return err
 		}
-		var dim aot.Dim
-		if err := dim.UnmarshalText([]byte(sizes)); err != nil {
+		if err := o.SetDim(name, sizes); err != nil {
 			return usagef("--dim %s: %w", value, err)
 		}
-		dims[name] = dim
 	}
 	for _, value := range c.StringSlice("const") {
 		input, file, _ := strings.Cut(value, "=")
 		if input == "" || file == "" {
-			return usagef("--const %s: want INPUT=FILE", value)
+			return usagef("--const %s: want INPUT=FILE or INPUT=VALUE", value)
 		}
 		consts[input] = file
 	}

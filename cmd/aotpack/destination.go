@@ -20,6 +20,7 @@ type fileKind struct {
 var (
 	// A safetensors file is a header's length, which is below 4 GiB, and then the header in JSON.
 	safetensorsKind = fileKind{"a safetensors file", startsLike(`^.{1,4}\x00{4}\{\s*["}]`)}
+	npzKind         = fileKind{"a .npz file", startsLike(`^PK(\x03\x04.*\.npy|\x05\x06)`)}
 	savedStepKind   = fileKind{"a launch that --save wrote", startsLike(`^.{1,4}\x00{4}\{("(expected|got):|\})`)}
 	reportKind      = fileKind{"a report of aotpack's", startsLike(`^<!doctype html>.*Content-Security-Policy.*<title>.* · aotpack</title>`)}
 	archiveKind     = fileKind{"an archive that aotpack can open", func(path string) bool {

@@ -6,7 +6,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -17,8 +19,8 @@ import (
 func inspectCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "inspect",
-		Usage:     "describe a package",
-		ArgsUsage: "PKG",
+		Usage:     "describe a package, or a model and what blocks its build",
+		ArgsUsage: "PKG|MODEL.onnx",
 		Flags: []cli.Flag{
 			switchFlag("json", "print JSON"),
 			switchFlag("plan", "print every buffer and launch"),
@@ -39,6 +41,9 @@ func inspect(c *cli.Context) error {
 	}
 	if c.IsSet("profile") && c.String("html") == "" {
 		return usagef("--profile needs --html FILE")
+	}
+	if info, err := os.Stat(path); err == nil && !info.IsDir() && strings.EqualFold(filepath.Ext(path), ".onnx") {
+		return inspectModel(c, path)
 	}
 	pkg, err := open(path)
 	if err != nil {

@@ -23,7 +23,7 @@ func runCommand() *cli.Command {
 		ArgsUsage: "PKG",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "inputs", Usage: "read the inputs from `PATH`: .safetensors, .npz, or a folder of .npy or .pb files"},
-			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write the outputs to `FILE`, in the safetensors format"},
+			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write the outputs to `FILE`: .npz, or else safetensors"},
 			&cli.Int64Flag{Name: "seed", Usage: "draw the model's random numbers from seed `S`"},
 			deviceFlag("cuda:0"), engineFlag(), offlineFlag(),
 		},
@@ -40,8 +40,12 @@ func run(c *cli.Context) error {
 	if output == "" {
 		return usagef("run needs -o OUT.safetensors")
 	}
-	if kind := strings.ToLower(filepath.Ext(output)); kind == ".npy" || kind == ".npz" || kind == ".pb" {
-		return usagef("-o %s: the outputs are written in the safetensors format, so call the file .safetensors", output)
+	kind, write := safetensorsKind, weights.WriteSafetensors
+	switch strings.ToLower(filepath.Ext(output)) {
+	case ".npz":
+		kind, write = npzKind, weights.WriteNPZ
+	case ".npy", ".pb":
+		return usagef("-o %s: the outputs go into one file, so call it .safetensors or .npz", output)
 	}
 	pkg, err := openVerified(t.path)
 	if err != nil {
@@ -58,8 +62,10 @@ func run(c *cli.Context) error {
 		}
 	}
 	// An earlier run may have left its outputs in the inputs' folder.
-	read := slices.DeleteFunc(dataset.Files(c.String("inputs")), func(path string) bool { return filepath.Base(path) == "outputs.safetensors" })
-	if err := pkg.checkDestination(output, safetensorsKind, append(read, c.String("inputs"))...); err != nil {
+	read := slices.DeleteFunc(dataset.Files(c.String("inputs")), func(path string) bool {
+		return filepath.Base(path) == "outputs.safetensors" || filepath.Base(path) == "outputs.npz"
+	})
+	if err := pkg.checkDestination(output, kind, append(read, c.String("inputs"))...); err != nil {
 		return err
 	}
 
@@ -72,7 +78,7 @@ func run(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := scratch.WriteFile(output, func(w io.Writer) error { return weights.WriteSafetensors(w, outputs) }); err != nil {
+	if err := scratch.WriteFile(output, func(w io.Writer) error { return write(w, outputs) }); err != nil {
 		return err
 	}
 	fmt.Fprintf(c.App.ErrWriter, "ran %s kernels on %v\n", engine.Architecture(), engine.Device())

@@ -171,7 +171,7 @@ func TestFixedInputs(t *testing.T) {
 	target := m.Input("target", i64, 2)
 	m.Output("y", m.Op("Reshape", m.Op("Mul", m.Input("x", f32, 2), "old-style weight"), target))
 	_, err := Import(m.Save(t), Options{})
-	expectError(t, err, "depends on the data", "--const target=FILE")
+	expectError(t, err, "depends on the data", "--const target=VALUE")
 
 	g := mustImport(t, m.Save(t), Options{Consts: tensors{"target": list(2, 1)}})
 	if len(g.Inputs) != 1 || g.Inputs[0].Position != 1 || len(g.Fixed) != 1 || g.Fixed[0].Position != 0 {

@@ -35,6 +35,20 @@ type sighting struct {
 	example string
 }
 
+// describe says where the thing was seen and, for some operators, why they are refused.
+func (seen *sighting) describe(what string) string {
+	text := fmt.Sprintf("%s (%d nodes, such as %q)", what, seen.count, seen.example)
+	if seen.count == 1 {
+		text = fmt.Sprintf("%s (1 node, %q)", what, seen.example)
+	}
+	for _, refusal := range refusals {
+		if slices.Contains(strings.Fields(refusal.operators), what) {
+			text += ": " + refusal.reason
+		}
+	}
+	return text
+}
+
 // survey refuses the scope, before any of it is imported, if it is past a limit or has operators
 // that are not supported. It lists them all.
 func (s *scope) survey() {
@@ -45,16 +59,7 @@ func (s *scope) survey() {
 	}
 	var list strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(c.unsupported)) {
-		if seen := c.unsupported[name]; seen.count == 1 {
-			fmt.Fprintf(&list, "\n  %s (1 node, %q)", name, seen.example)
-		} else {
-			fmt.Fprintf(&list, "\n  %s (%d nodes, such as %q)", name, seen.count, seen.example)
-		}
-		for _, refusal := range refusals {
-			if slices.Contains(strings.Fields(refusal.operators), name) {
-				list.WriteString(": " + refusal.reason)
-			}
-		}
+		list.WriteString("\n  " + c.unsupported[name].describe(name))
 	}
 	graph.Failf("unsupported operators:%s\ndocs/operators.md lists the supported ones. A user-defined kernel can supply another: see docs/kernels.md", &list)
 }

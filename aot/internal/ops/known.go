@@ -27,7 +27,7 @@ func (c *call) failUnknown(x *graph.Node, i int) {
 	var flags []string
 	for _, n := range graph.Reachable(x) {
 		if input, ok := n.Op.(graph.Input); ok {
-			flags = append(flags, "--const "+c.Graph.Inputs[input.Index].Name+"=FILE")
+			flags = append(flags, "--const "+c.Graph.Inputs[input.Index].Name+"=VALUE")
 		}
 	}
 	switch {
