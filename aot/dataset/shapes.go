@@ -61,7 +61,11 @@ func AllShapes(entry *plan.Entry, arch string) []Shape {
 	}
 	add("minimum shape", minimumDims(entry), anyDims)
 	add("typical shape", typicalDims(entry), anyDims)
-	add("maximum shape", maximumDims(entry), anyDims)
+	if largest := maximumDims(entry); runBytes(entry, arch, largest) <= mostBytes {
+		add("maximum shape", largest, anyDims)
+	} else {
+		add("large shape", largeDims(entry, arch), anyDims)
+	}
 	for _, variant := range entry.Variants {
 		takesVariant := func(dims []int64) bool { return variantAt(entry, arch, dims) == variant }
 		if slices.Contains(variant.Architectures, arch) &&
@@ -70,6 +74,36 @@ func AllShapes(entry *plan.Entry, arch string) []Shape {
 		}
 	}
 	return shapes
+}
+
+// A maximum shape beyond mostBytes would keep the evaluator for hours, so one of largeBytes stands in.
+const mostBytes, largeBytes = 4 << 30, 64 << 20
+
+// runBytes adds up the workspace and the ports of a run.
+func runBytes(entry *plan.Entry, arch string, dims []int64) (bytes float64) {
+	values := entry.Evaluate(dims, 1)
+	if variant := entry.VariantFor(arch, values); variant != nil {
+		bytes = float64(values[variant.WorkspaceBytes])
+	}
+	for _, port := range slices.Concat(entry.Inputs, entry.Outputs) {
+		size := float64(port.Type().Size())
+		for _, extent := range plan.Select(values, port.Shape) {
+			size *= float64(extent)
+		}
+		bytes += size
+	}
+	return bytes
+}
+
+// largeDims halves the maximum shape, but not below the typical one, until it fits largeBytes.
+func largeDims(entry *plan.Entry, arch string) []int64 {
+	dims, typical := maximumDims(entry), typicalDims(entry)
+	for runBytes(entry, arch, dims) > largeBytes && !slices.Equal(dims, typical) {
+		for i := range dims {
+			dims[i] = max(dims[i]/2, typical[i])
+		}
+	}
+	return dims
 }
 
 func anyDims([]int64) bool { return true }

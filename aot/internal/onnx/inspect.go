@@ -36,9 +36,17 @@ func Inspect(path string) (report Inspection, err error) {
 		report.Dims = s.chosen
 		return report, nil
 	}
-	s.limit = t.limit
-	in := inspector{importer: newImporter(s), isBlocked: map[*onnxpb.Node]bool{}, sightings: map[string]*sighting{}}
-	if report.Blockers = in.blockers(f.Model); report.Blockers == nil {
+	// A limit that is too large or too small makes blockers of its own.
+	for s.limit = leastOpenLimit; s.limit <= largestOpenSize; s.limit *= 16 {
+		in := inspector{importer: newImporter(s), isBlocked: map[*onnxpb.Node]bool{}, sightings: map[string]*sighting{}}
+		if found := in.blockers(f.Model); s.limit == leastOpenLimit || len(found) < len(report.Blockers) {
+			report.Blockers = found
+		}
+		if len(in.open) == 0 {
+			break
+		}
+	}
+	if report.Blockers == nil {
 		report.Blockers = []string{t.err.Error()}
 	}
 	return report, nil

@@ -51,8 +51,7 @@ type findings struct {
 // A trial is one import, which may have failed.
 type trial struct {
 	*importer
-	limit int64 // the sizing's
-	err   error
+	err error
 }
 
 func newSizing(f *File, options Options) *sizing {
@@ -77,7 +76,7 @@ func (s *sizing) settle() trial {
 // try imports the model. Sizes that stretch make longer formulas, which may be why it fails.
 func (s *sizing) try() trial {
 	im := newImporter(s)
-	t := trial{im, s.limit, graph.Catch(func() { im.model(s.file.Model, s.options) })}
+	t := trial{im, graph.Catch(func() { im.model(s.file.Model, s.options) })}
 	if t.err != nil && im.hasStretched() {
 		strict := *s
 		strict.isStrict = true
