@@ -80,7 +80,9 @@ func TestQuantizedWeightsAreExpandedAsTheyAreRead(t *testing.T) {
 		{"blocks of 4 bits", "", "gemm_mma", 1, true, func(m *model) string {
 			return m.nBits(m.Input("x", f16, m.dim("rows", 1, 270, 999), 200), f16, 200, 204, true)
 		}},
-		{"one row", "", "gemm_", 1, true, func(m *model) string { return m.nBits(m.Input("x", f32, 1, 300), f32, 300, 21, false) }},
+		{"one row", "", "gemm_dot", 1, true, func(m *model) string { return m.nBits(m.Input("x", f32, 1, 296), f32, 296, 21, false) }},
+		{"few rows", "", "gemm_dot", 1, true, func(m *model) string { return m.nBits(m.Input("x", f16, 3, 2048), f16, 2048, 2044, true) }},
+		{"an odd depth", "", "gemm_simt", 1, false, func(m *model) string { return m.nBits(m.Input("x", f32, 1, 33), f32, 33, 8, false) }},
 		{"int4 by columns", "", "gemm_mma", 1, true, func(m *model) string {
 			return m.Op("MatMul", m.Input("x", f16, 70, 128), m.dequantized(graph.Int4, f16, true, 1, 128, 51))
 		}},

@@ -91,7 +91,10 @@ func (c pipeline) stepTime(d *target.Costs, s size, busySMs, together float64) f
 		fromL2 *= d.Straddle
 	}
 
-	wait := c.Latency / float64(c.stages-1) / together
+	wait := c.Latency / together
+	if c.A.Route != template.ByValue && c.B.Route != template.ByValue { // A value is waited for at once.
+		wait = c.Latency / float64(c.stages-1) / together
+	}
 	return slowest(multiply, loading, fromL2*busySMs/d.L2Bytes, wait) + fromL2*d.ByteToll + d.Step
 }
 

@@ -16,6 +16,8 @@ type Problem struct {
 	DType tensor.DType
 	// TF32 lets the matrix units round float32 operands.
 	TF32 bool
+	// Padded says that some terms are only padding, so the main loop gets the hook of gemm_padding.cuh.
+	Padded bool
 	// The rows of A are its m, and those of B its n.
 	A, B template.Layout
 
@@ -26,7 +28,7 @@ type Problem struct {
 }
 
 // mainLoops has, for each, the configs that compute a problem on a target. Of equally fast ones, the first wins.
-var mainLoops = []func(Problem, target.Target) []Config{wgmmaConfigs, mmaConfigs, simtConfigs}
+var mainLoops = []func(Problem, target.Target) []Config{wgmmaConfigs, mmaConfigs, dotConfigs, simtConfigs}
 
 // Candidates returns every configuration that computes p on t, the fastest at p's typical sizes
 // first. There is always at least one.

@@ -31,7 +31,7 @@ func Schedule(c *template.Context, n *loop.Nest) (kernel.Part, kernel.Block) {
 	a, b := operand(n.Operands[0], m), operand(n.Operands[1], col)
 	p := Problem{
 		Batch: batch.Extent(), M: m.Extent(), N: col.Extent(), K: k.Extent(),
-		DType: kind.Element, TF32: kind.TF32, A: a.Layout, B: b.Layout,
+		DType: kind.Element, TF32: kind.TF32, Padded: !kind.Terms.Always(), A: a.Layout, B: b.Layout,
 		MaxLanes: int(min(c.EpilogueLanes(n)*group, kernel.MaxLanes)), EpilogueCost: template.Instructions(loop.Stored(n.Stores)...) / int(group),
 	}
 	config, fromRegisters := choose(c, p, int(group))
@@ -46,7 +46,7 @@ func Schedule(c *template.Context, n *loop.Nest) (kernel.Part, kernel.Block) {
 	epilogue.Early, epilogue.Boxes = plainLoads(epilogue), boxes
 	call := template.Call(config, p.Batch, p.M, p.N, p.K)
 	call.Hooks = []kernel.Hook{a.Hook(t.A.Feed, "batch", "m", "k"), b.Hook(t.B.Feed, "batch", "k", "n"), epilogue}
-	if !kind.Terms.Always() {
+	if p.Padded {
 		call.Hooks = append(call.Hooks, &kernel.ValueHook{Params: []string{"batch", "m", "n", "k"}, Value: c.Pool.Term(a.Value, b.Value, kind.Terms)})
 	}
 	return kernel.Part{Blocks: config.Grid(p, target.Multiprocessors), Body: call}, t.Block
