@@ -78,23 +78,24 @@ func TestQuantizedWeightsAreExpandedAsTheyAreRead(t *testing.T) {
 		build                     func(m *model) string
 	}{
 		{"blocks of 4 bits", "", "gemm_mma", 1, true, func(m *model) string {
-			return m.nBits(m.Input("x", f16, m.dim("rows", 1, 270, 999), 200), f16, 200, 204, true)
+			return m.nBits(m.Input("x", f16, m.dim("rows", 1, 999, 999), 200), f16, 200, 204, true)
 		}},
 		{"one row", "", "gemm_dot", 1, true, func(m *model) string { return m.nBits(m.Input("x", f32, 1, 296), f32, 296, 21, false) }},
-		{"few rows", "", "gemm_dot", 1, true, func(m *model) string { return m.nBits(m.Input("x", f16, 3, 2048), f16, 2048, 2044, true) }},
+		{"few rows", "", "gemm_dot", 1, true, func(m *model) string { return m.nBits(m.Input("x", f16, 3, 1024), f16, 1024, 1020, true) }},
+		{"a batch of tokens", "", "kTileK = 128", 1, true, func(m *model) string { return m.nBits(m.Input("x", f16, 29, 1024), f16, 1024, 2048, false) }},
 		{"an odd depth", "", "gemm_simt", 1, false, func(m *model) string { return m.nBits(m.Input("x", f32, 1, 33), f32, 33, 8, false) }},
 		{"int4 by columns", "", "gemm_mma", 1, true, func(m *model) string {
-			return m.Op("MatMul", m.Input("x", f16, 70, 128), m.dequantized(graph.Int4, f16, true, 1, 128, 51))
+			return m.Op("MatMul", m.Input("x", f16, 1100, 128), m.dequantized(graph.Int4, f16, true, 1, 128, 51))
 		}},
 		{"on the left", "", "gemm_mma", 1, false, func(m *model) string {
-			return m.Op("MatMul", m.dequantized(s8, f16, false, 0, 256, 128), m.Input("x", f16, 128, 256))
+			return m.Op("MatMul", m.dequantized(s8, f16, false, 0, 1024, 128), m.Input("x", f16, 128, 1024))
 		}},
 		{"siblings", "fp16", "gemm_mma", 3, false, func(m *model) string {
-			x := m.Op("Add", m.Input("x", f32, 256, 128), m.Scalar(f32, 1))
+			x := m.Op("Add", m.Input("x", f32, 4096, 128), m.Scalar(f32, 1))
 			return m.Op("Mul", m.nBits(x, f32, 128, 256, false), m.Op("MatMul", x, m.dequantized(u8, f32, true, 1, 128, 256)))
 		}},
 		{"convolution", "", "gemm_mma", 3, true, func(m *model) string {
-			return m.Op("Conv", m.Input("x", f16, 2, 12, 9, 9), m.dequantized(s8, f16, false, 0, 40, 12, 3, 3), attrs{"pads": []int{1, 1, 1, 1}})
+			return m.Op("Conv", m.Input("x", f16, 2, 12, 30, 30), m.dequantized(s8, f16, false, 0, 40, 12, 3, 3), attrs{"pads": []int{1, 1, 1, 1}})
 		}},
 		{"depthwise", "", "", 2, true, func(m *model) string {
 			return m.Op("Conv", m.Input("x", f32, 1, 16, 9, 9), m.dequantized(u8, f32, true, 0, 16, 1, 3, 3), attrs{"group": 16})
@@ -144,6 +145,9 @@ func TestIntegerProducts(t *testing.T) {
 		{"convolution", "", 1, 6, []string{"sm_90a"}, func(m *model) string {
 			x := m.rounded(m.Input("x", f32, 2, 32, 9, 9), f32, u8, 100)
 			return m.Op("Conv", x, m.dequantized(u8, f32, true, 0, 48, 16, 3, 3), attrs{"pads": []int{1, 0, 1, 2}, "strides": []int{2, 1}, "group": 2})
+		}},
+		{"a correction is stored once, not for each row", "", 1, 2, nil, func(m *model) string {
+			return m.Op("MatMul", m.rounded(m.Input("x", f32, 200, 128), f32, u8, 3), m.dequantized(s8, f32, false, 1, 128, 64))
 		}},
 		{"a scale along k cannot move", "", 0, 2, nil, func(m *model) string {
 			return m.Op("MatMul", m.rounded(m.Input("x", f32, 64, 64), f32, s8, 0), m.dequantized(s8, f32, false, 0, 64, 64))

@@ -5,7 +5,7 @@ import "github.com/aotpack/aotpack/aot/internal/graph"
 // A footprint is the least that must be stored for a constant.
 type footprint struct {
 	bytes     float64
-	quantized bool // some of that is
+	quantized bool // it is made from quantized data
 }
 
 type footprints map[*graph.Node]footprint
@@ -17,18 +17,19 @@ func (f footprints) of(n *graph.Node) footprint {
 		return known
 	}
 	var least footprint
+	for _, arg := range n.Args {
+		part := f.of(arg)
+		least = footprint{least.bytes + part.bytes, least.quantized || part.quantized}
+	}
 	switch {
-	case n.IsElementwise():
-		for _, arg := range n.Args {
-			part := f.of(arg)
-			least = footprint{least.bytes + part.bytes, least.quantized || part.quantized}
-		}
-		if graph.Is[graph.View](n) {
-			least.bytes *= min(bytesOf(n)/bytesOf(n.Args[0]), 1)
-		}
-		least.bytes = min(least.bytes, bytesOf(n))
-	case len(n.Args) > 0 || graph.Is[graph.Constant](n):
+	case graph.Is[graph.Constant](n):
 		least = footprint{bytesOf(n), graph.IsQuantizedType(n.DType)}
+	case graph.Is[graph.View](n):
+		least.bytes *= min(bytesOf(n)/bytesOf(n.Args[0]), 1)
+	case n.IsElementwise():
+		least.bytes = min(least.bytes, bytesOf(n))
+	case len(n.Args) > 0:
+		least.bytes = bytesOf(n)
 	}
 	f[n] = least
 	return least

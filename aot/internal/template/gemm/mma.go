@@ -1,6 +1,8 @@
 package gemm
 
 import (
+	"slices"
+
 	"github.com/aotpack/aotpack/aot/internal/sym"
 	"github.com/aotpack/aotpack/aot/internal/target"
 	"github.com/aotpack/aotpack/aot/internal/template"
@@ -9,7 +11,7 @@ import (
 
 // mmaTiles lists the tiles of gemm_mma.cuh with each warp's part of them. All fit in 99 KiB, the
 // least shared memory that a device with mma.sync and cp.async gives a block.
-var mmaTiles = []struct{ m, n, kBytes, warpM, warpN, stages int }{
+var mmaTiles = []mmaTile{
 	{128, 128, 64, 64, 64, 4},
 	{128, 64, 64, 64, 32, 4},
 	{64, 128, 64, 32, 64, 4},
@@ -18,6 +20,16 @@ var mmaTiles = []struct{ m, n, kBytes, warpM, warpN, stages int }{
 	{32, 32, 128, 16, 16, 6},
 	{16, 64, 128, 16, 16, 6},
 }
+
+// expandingTiles are for an operand that is computed. A thread waits for its loads at every step, so
+// these take fewer, deeper steps.
+var expandingTiles = []mmaTile{
+	{128, 64, 128, 64, 32, 3},
+	{32, 64, 256, 32, 16, 3},
+	{16, 64, 256, 16, 16, 3},
+}
+
+type mmaTile struct{ m, n, kBytes, warpM, warpN, stages int }
 
 // An mma is a config of gemm_mma.cuh, which uses mma.sync.
 type mma struct {
@@ -33,7 +45,11 @@ func mmaConfigs(p Problem, on target.Target) []Config {
 		return nil
 	}
 	var configs []Config
-	for _, t := range mmaTiles {
+	choices := mmaTiles
+	if p.A.Computed || p.B.Computed {
+		choices = slices.Concat(mmaTiles, expandingTiles)
+	}
+	for _, t := range choices {
 		if p.DType == tensor.Float8E4M3 && t.warpM*t.warpN > 64*32 {
 			continue // widening the operands takes registers
 		}
