@@ -139,6 +139,7 @@ def _export(workshop: Workshop, name: str) -> None:
     torch.onnx.export(
         module, tuple(inputs), path, dynamo=True, dynamic_shapes=shapes, verbose=False
     )
+    workload.rewrite(path)
 
 
 def _write_onnx(workload: Workload, path: Path) -> None:
@@ -178,5 +179,5 @@ def _digest(path: Path) -> str:
 
 def _definitions() -> str:
     """Changes whenever a workload may have."""
-    files = ["workload.py", "models.py", "kernels.py"]
+    files = ["workload.py", "models.py", "kernels.py", "quantized.py"]
     return " ".join(_digest(Path(__file__).with_name(name)) for name in files)

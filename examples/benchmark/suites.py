@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from . import kernels, models
+from . import kernels, models, quantized
 from .workload import Workload
 
 SUITES = {
@@ -16,6 +16,8 @@ SUITES = {
     "maths": kernels.maths,
     "gemm": kernels.gemm,
     "float8": kernels.float8,
+    "int8": quantized.int8,
+    "int4": quantized.int4,
     "attention": kernels.attention,
     "triton": kernels.triton,
 }

@@ -4,6 +4,7 @@ import math
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +28,8 @@ class Workload:
     onnx: str = ""
     # In place of ONNX: an aotpack.toml whose [program] calls the user's own kernels.
     program: str = ""
+    # Changes the exported file in place.
+    rewrite: Callable[[Path], None] = lambda path: None
     # Ranges for the leading axes of every input, if the package is to be dynamic.
     dims: Mapping[str, str] = field(default_factory=dict)
     # Flags of `aotpack build` whose effect is measured, each in a package of its own.
