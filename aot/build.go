@@ -46,14 +46,18 @@ func Build(ctx context.Context, o Options) error {
 	defer users.Close()
 	var open []onnx.OpenDim
 	options := withKernels(onnx.Options{Outline: outline, Chosen: &open}, users)
+	reading := o.progress("reading the model", 0)
 	source, generation, err := importModel(o, options)
+	reading.Done()
 	if err != nil {
 		return err
 	}
 	defer source.Release()
 	o.announce(open)
 	settings.Policy.MayLimit = mayLimit(source, open)
+	optimizing := o.progress("optimizing the graph", 0)
 	g, err := optimize(source, settings.Policy)
+	optimizing.Done()
 	if err != nil {
 		return fmt.Errorf("%s: %w", o.Model, err)
 	}
@@ -99,12 +103,12 @@ func optimize(source *graph.Graph, p policy.Policy) (*graph.Graph, error) {
 }
 
 func compileWithProgress(ctx context.Context, o Options, g *graph.Graph, s compile.Settings) (*plan.Manifest, map[string][]byte, error) {
-	done := func() {}
-	defer func() { done() }()
+	step := o.progress("planning kernels", 0)
+	defer func() { step.Done() }()
 	s.Progress = func(images int) func() {
-		bar := o.progress("compiling kernels", images)
-		done = bar.Done
-		return func() { bar.Add(1) }
+		step.Done()
+		step = o.progress("compiling kernels", images)
+		return func() { step.Add(1) }
 	}
 	return compile.Compile(ctx, g, s)
 }

@@ -41,7 +41,9 @@ type contents struct {
 // writePackage adds the weights, the graph, the samples and the C++ project, and completes the
 // manifest. The package appears at o.Output whole or not at all.
 func writePackage(ctx context.Context, o Options, c contents) error {
+	sampling := o.progress("computing samples", 0)
 	samples, err := collectSamples(ctx, o, c.manifest, c.source)
+	sampling.Done()
 	if err != nil {
 		return err
 	}
