@@ -32,6 +32,7 @@ type source struct {
 // A launch is one of the program's kernels, for one architecture.
 type launch struct {
 	schedule.Result
+	file   *cuda.File
 	params []cuda.Param
 	nests  loop.Kernel
 	source *source
@@ -54,7 +55,8 @@ func newKernelSet(s Settings) *kernelSet {
 // build gives the drafts their compiled launches, and returns those that are worth keeping.
 func (k *kernelSet) build(ctx context.Context, drafts []*draft) (kept []*draft, err error) {
 	// Regimes come last, so that the typical sizes' kernels get the plainest names.
-	for _, t := range slices.SortedStableFunc(slices.Values(drafts), func(a, b *draft) int { return len(a.suffix()) - len(b.suffix()) }) {
+	typicalFirst := slices.SortedStableFunc(slices.Values(drafts), func(a, b *draft) int { return len(a.suffix()) - len(b.suffix()) })
+	for _, t := range typicalFirst {
 		for _, nests := range t.program.Kernels() {
 			l, err := k.newLaunch(ctx, t, nests, k.Policy)
 			if err != nil {
@@ -63,6 +65,7 @@ func (k *kernelSet) build(ctx context.Context, drafts []*draft) (kept []*draft, 
 			t.launches = append(t.launches, l)
 		}
 	}
+	k.giveSources(typicalFirst)
 	drafts = withoutRepeats(drafts)
 	if err := k.compileMissing(ctx, drafts, k.Progress); err != nil {
 		return nil, err
@@ -77,6 +80,7 @@ func (k *kernelSet) build(ctx context.Context, drafts []*draft) (kept []*draft, 
 			}
 		}
 	}
+	k.giveSources(drafts)
 	return drafts, k.compileMissing(ctx, drafts, nil)
 }
 
@@ -98,22 +102,47 @@ func (k *kernelSet) newLaunch(ctx context.Context, t *draft, nests loop.Kernel, 
 	if err != nil {
 		return launch{}, err
 	}
-	// A cubin holds its kernel's name, so that of a tuned one must not depend on other architectures.
-	suffix := ""
-	if scheduled.Tuned != nil {
-		suffix = "_" + t.Arch.String()
-	}
-	key := file.Source(suffix)
-	if len(key) > MaxSourceBytes {
+	if len(file.Source("")) > MaxSourceBytes {
 		graph.Failf("%s: the kernel has more than the limit of %d bytes of source", loop.Describe(t.program.Sources, nests.Origins()), MaxSourceBytes)
 	}
+	return launch{Result: scheduled, nests: nests, file: file}, nil
+}
+
+// giveSources finds or makes a source for each launch that has only been printed. A tuned kernel
+// stays as it was timed.
+func (k *kernelSet) giveSources(drafts []*draft) {
+	var files []*cuda.File
+	for _, t := range drafts {
+		for _, l := range t.launches {
+			if l.source == nil && l.Tuned == nil {
+				files = append(files, l.file)
+			}
+		}
+	}
+	shareSources(files)
+	for _, t := range drafts {
+		for i, l := range t.launches {
+			if l.source == nil {
+				t.launches[i].source, t.launches[i].params = k.sourceOf(t, l), l.file.Params()
+			}
+		}
+	}
+}
+
+func (k *kernelSet) sourceOf(t *draft, l launch) *source {
+	// A cubin holds its kernel's name, so that of a tuned one must not depend on other architectures.
+	suffix := ""
+	if l.Tuned != nil {
+		suffix = "_" + t.Arch.String()
+	}
+	key := l.file.Source(suffix)
 	if k.sources[key] == nil {
-		name := k.newName(t.program, nests, suffix)
-		text := file.Source(name)
+		name := k.newName(t.program, l.nests, suffix)
+		text := l.file.Source(name)
 		k.sources[key] = &source{name, text, include.Closure(text), map[embed.Arch]*nvrtc.Result{}}
 	}
-	k.noteTuned(scheduled.Tuned, k.sources[key])
-	return launch{Result: scheduled, params: file.Params(), nests: nests, source: k.sources[key]}, nil
+	k.noteTuned(l.Tuned, k.sources[key])
+	return k.sources[key]
 }
 
 // compileMissing compiles, in parallel, the images that launches need and do not have yet.

@@ -142,6 +142,8 @@ func (v *variant) arg(p cuda.Param) *plan.Arg {
 			return &plan.Arg{Value: &plan.Arg_Trip{Trip: uint32(depth)}}
 		}
 		return &plan.Arg{Value: &plan.Arg_Integer{Integer: v.expr(p.Dim)}}
+	case cuda.NumberParam:
+		return &plan.Arg{Value: &plan.Arg_Bits{Bits: p.Bits}}
 	case cuda.StatusParam:
 		return &plan.Arg{Value: &plan.Arg_Status{Status: true}}
 	case cuda.FaultParam:

@@ -17,7 +17,9 @@ type File struct {
 	params      []Param
 	headers     []string
 	definitions string
-	body        string
+	// The body is the pieces, with a number between each two.
+	pieces  []string
+	numbers []number
 }
 
 // Print returns k's file.
@@ -35,7 +37,7 @@ func Print(k *kernel.Kernel) (*File, error) {
 		p.parts(k.Parts)
 	}
 	file := p.File
-	file.body = p.code.String()
+	file.pieces, file.numbers = p.cut(p.code.String())
 	slices.SortStableFunc(file.params, func(a, b Param) int { return int(a.Kind) - int(b.Kind) })
 	return &file, p.err
 }
@@ -87,6 +89,10 @@ func (f *File) Params() []Param { return f.params }
 
 // Source returns the text, with name for its entry point.
 func (f *File) Source(name string) string {
+	return f.source(name, func(n number) string { return n.text })
+}
+
+func (f *File) source(name string, spell func(number) string) string {
 	var out strings.Builder
 	for _, header := range slices.Sorted(slices.Values(f.headers)) {
 		fmt.Fprintf(&out, "#include %q\n", header)
@@ -103,6 +109,14 @@ func (f *File) Source(name string) string {
 		}
 		fmt.Fprintf(&out, "\n    %s %s", param.cType, param.name)
 	}
-	fmt.Fprintf(&out, ") {\n%s}\n", f.body)
+	out.WriteString(") {\n")
+	for i, n := range f.numbers {
+		if text := spell(n); text == "" {
+			out.WriteString(strings.TrimSuffix(f.pieces[i], plus))
+		} else {
+			out.WriteString(f.pieces[i] + text)
+		}
+	}
+	out.WriteString(f.pieces[len(f.numbers)] + "}\n")
 	return out.String()
 }

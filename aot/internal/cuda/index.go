@@ -12,7 +12,7 @@ import (
 
 // index prints x.
 func (p *printer) index(x sym.Expr) string {
-	return x.Format(func(part sym.Expr) string {
+	return p.markIndex(x.Format(func(part sym.Expr) string {
 		if lo, hi := part.Bounds(); !p.kernel.WideIndices && p.kernel.Limits == nil && (lo < math.MinInt32 || hi > math.MaxInt32) {
 			p.err = fmt.Errorf("internal error: the index %v does not fit the 32 bits that it was given", part)
 		}
@@ -39,7 +39,7 @@ func (p *printer) index(x sym.Expr) string {
 			p.divides = true
 		}
 		return ""
-	})
+	}))
 }
 
 // operand prints x so that it can be multiplied or divided by.
@@ -55,7 +55,7 @@ func (p *printer) address(pointer string, x sym.Expr) string {
 	if x.IsZero() {
 		return pointer
 	}
-	return fmt.Sprintf("&%s[%s]", pointer, p.index(x))
+	return fmt.Sprintf("&%s[%s]", pointer, p.subscript(x))
 }
 
 // condition prints that mask and all of guards hold, or "" if they always do.

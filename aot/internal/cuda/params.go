@@ -21,6 +21,7 @@ const (
 	DimParam                     // the size of Dim
 	StatusParam                  // the address of the status word
 	FaultParam                   // the code of Fault
+	NumberParam                  // Bits
 )
 
 // A Param is a kernel's parameter, with the argument for this launch.
@@ -31,6 +32,7 @@ type Param struct {
 	Dim    sym.Expr
 	Fault  *loop.Fault
 	Map    *kernel.TensorMap
+	Bits   uint64
 
 	cType, name string
 }

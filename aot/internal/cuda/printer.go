@@ -19,7 +19,8 @@ type printer struct {
 	depth    int
 	counters map[string]int
 	spelling map[sym.Expr]string // of checked coordinates
-	divides  bool                // the hook being printed has a / or a %
+	marked   []number
+	divides  bool // the hook being printed has a / or a %
 }
 
 func (p *printer) include(header string) {

@@ -43,7 +43,7 @@ func (s *scope) known(v *loop.Value) bool { return s.names[v] != "" }
 // name returns the text of a value that has been computed.
 func (s *scope) name(v *loop.Value) string {
 	if v.Op == loop.Const {
-		return literal(v.Const)
+		return s.constant(v.Const)
 	}
 	return s.names[v]
 }
@@ -148,7 +148,7 @@ func (s *scope) define(v *loop.Value) {
 	prefix, cType := "t", kernel.ValueType(v.DType)
 	switch v.Op {
 	case loop.Const:
-		s.names[v] = literal(v.Const)
+		s.names[v] = s.constant(v.Const)
 		return
 	case loop.Index:
 		text = s.index(v.Index)
@@ -187,7 +187,7 @@ func (s *scope) scalarLoad(v *loop.Value) string {
 	if condition := s.condition(v.Mask, s.guard); condition != "" {
 		return fmt.Sprintf("load_if(%s, %s)", condition, s.address(s.source(v.Buffer), v.Index))
 	}
-	return fmt.Sprintf("%s[%s]", s.source(v.Buffer), s.index(v.Index))
+	return fmt.Sprintf("%s[%s]", s.source(v.Buffer), s.subscript(v.Index))
 }
 
 // vectorLoad prints the load of v for all lanes, in its stored type.
@@ -213,7 +213,7 @@ func (s *scope) storeScalar(store loop.Store) {
 	case store.Buffer == nil:
 		s.statement(s.condition(store.Mask, s.guard, "!"+value), "raise(%s);", s.fault(store.Fault))
 	case store.Combine == "" || store.Combine == graph.Replace:
-		s.statement(condition, "%s[%s] = %s;", s.target(store.Buffer), s.index(store.Index), s.narrowed(store, value))
+		s.statement(condition, "%s[%s] = %s;", s.target(store.Buffer), s.subscript(store.Index), s.narrowed(store, value))
 	default:
 		s.include("aotpack/atomic.cuh")
 		s.statement(condition, "update_atomically<%s>(%s, %s, %s{});", kernel.StoredType(store.Buffer.DType),
