@@ -116,9 +116,20 @@ func (r *recurrence) part(input int, index, of int64) *graph.Node {
 	return r.wide(r.insert(r.Slice(all, 1, units.Scale(index), units, 1), 1))
 }
 
-// bias returns a gate's two biases added together, or nil.
-func (r *recurrence) bias(gate int64) *graph.Node {
-	return r.addOptional(r.part(gateBiases, gate, 2*r.gates), r.part(gateBiases, r.gates+gate, 2*r.gates))
+// withBiases adds to the inputs' share of the gates their biases, and those of the state's share but
+// for a GRU's last, if its reset gate applies to that.
+func (r *recurrence) withBiases(projected *graph.Node) *graph.Node {
+	if r.optional(gateBiases) == nil {
+		return projected
+	}
+	columns := r.state[2].Scale(r.gates)
+	both, count := r.Conform(r.in(gateBiases), graph.Shape{r.state[0], columns.Scale(2)}), columns
+	if r.flag("linear_before_reset") {
+		count = count.Sub(r.state[2])
+	}
+	own := r.Slice(both, 1, sym.Expr{}, columns, 1)
+	others := r.Padded(r.Slice(both, 1, columns, count, 1), own.Shape, graph.Int(own.DType, 0), func(i []sym.Expr) []sym.Expr { return i })
+	return r.add(projected, r.Reshape(r.add(own, others), projected.Shape[2:]))
 }
 
 // weights returns an input as [direction, depth, gate·unit].
@@ -161,9 +172,9 @@ func (r *recurrence) recurring(first, count int64) func(*graph.Node) []*graph.No
 
 func rnn(c *call) *graph.Node {
 	r := c.recurrence(1, "Tanh")
-	recurring, bias := r.recurring(0, 1), r.bias(0)
+	recurring := r.recurring(0, 1)
 	return r.run(r.projected(), 1, func(input func(int64) *graph.Node, states []*graph.Node) []*graph.Node {
-		return []*graph.Node{r.gate(0, recurring(states[0])[0], input(0), bias)}
+		return []*graph.Node{r.gate(0, recurring(states[0])[0], input(0))}
 	})
 }
 
@@ -177,13 +188,13 @@ func gru(c *call) *graph.Node {
 	}
 	return r.run(r.projected(), 1, func(input func(int64) *graph.Node, states []*graph.Node) []*graph.Node {
 		hidden, shares := r.wide(states[0]), gated(states[0])
-		z, kept := r.gate(0, shares[update], input(update), r.bias(update)), r.gate(0, shares[reset], input(reset), r.bias(reset))
+		z, kept := r.gate(0, shares[update], input(update)), r.gate(0, shares[reset], input(reset))
 		var next *graph.Node
 		if resetsProduct {
 			share := c.addOptional(shares[candidate], r.part(gateBiases, 3+candidate, 6))
-			next = r.gate(1, c.mul(kept, share), input(candidate), r.part(gateBiases, candidate, 6))
+			next = r.gate(1, c.mul(kept, share), input(candidate))
 		} else {
-			next = r.gate(1, fresh(c.mul(kept, hidden))[0], input(candidate), r.bias(candidate))
+			next = r.gate(1, fresh(c.mul(kept, hidden))[0], input(candidate))
 		}
 		return []*graph.Node{c.add(next, c.mul(z, c.sub(hidden, next)))}
 	})
@@ -203,13 +214,13 @@ func (r *recurrence) lstmCell(recurring func(*graph.Node) []*graph.Node) cell {
 			if peep != nil {
 				peep = r.mul(peep, memory)
 			}
-			return r.gate(0, shares[which], input(which), r.bias(which), peep)
+			return r.gate(0, shares[which], input(which), peep)
 		}
 		admitted, kept := gate(in), gate(forget)
 		if r.flag("input_forget") {
 			kept = r.sub(r.like(admitted, 1), admitted)
 		}
-		memory = r.add(r.mul(kept, memory), r.mul(admitted, r.gate(1, shares[candidate], input(candidate), r.bias(candidate))))
+		memory = r.add(r.mul(kept, memory), r.mul(admitted, r.gate(1, shares[candidate], input(candidate))))
 		return []*graph.Node{r.mul(gate(out), r.activate(2, memory)), memory}
 	}
 }

@@ -12,6 +12,7 @@ import (
 // A trip takes two steps. A step's product reads all of the hidden state, and so cannot overwrite it;
 // but the second step can overwrite what the first has read, which spares a copy.
 func (r *recurrence) run(projected *graph.Node, count int, next cell) *graph.Node {
+	projected = r.withBiases(projected)
 	steps, stride := r.x.Shape[0], int64(2)
 	if steps == sym.One {
 		stride = 1
@@ -41,7 +42,7 @@ func (r *recurrence) run(projected *graph.Node, count int, next cell) *graph.Nod
 	})
 	for s, state := range states {
 		if r.optional(sequenceLengths) != nil { // ONNX Runtime gives zeros for an empty sequence.
-			state = r.where(r.less(r.Number(tensor.Int64, 0), r.lengths()), state, r.like(state, 0))
+			state = r.where(r.less(r.Number(tensor.Int32, 0), r.lengths()), state, r.like(state, 0))
 		}
 		r.give(1+s, r.timeFirst(r.Cast(state, r.x.DType)))
 	}
@@ -79,7 +80,7 @@ func (r *recurrence) timeOf(step, direction sym.Expr) sym.Expr {
 }
 
 func (r *recurrence) lengths() *graph.Node {
-	return r.along(r.Cast(r.Conform(needIndices(r.in(sequenceLengths)), r.state[1:2]), tensor.Int64), 1, 3)
+	return r.along(r.Cast(r.Conform(needIndices(r.in(sequenceLengths)), r.state[1:2]), tensor.Int32), 1, 3)
 }
 
 // isLive returns where a step lies within its sequence, or nil if it always does. A shorter sequence's
@@ -90,10 +91,12 @@ func (r *recurrence) isLive(shape graph.Shape, step, time sym.Expr) (isLive *gra
 	}
 	if r.optional(sequenceLengths) == nil {
 		return isLive
-	} else if isLive == nil {
-		return r.less(r.Iota(shape, time), r.lengths())
 	}
-	return r.Map(graph.And, isLive, r.less(r.Iota(shape, time), r.lengths()))
+	isWithin := r.less(r.Cast(r.Iota(shape, time), tensor.Int32), r.lengths())
+	if isLive == nil {
+		return isWithin
+	}
+	return r.Map(graph.And, isLive, isWithin)
 }
 
 // repeat is Loop, but needs none for a single trip. The body's at picks the trip's row of a tensor.
