@@ -159,3 +159,30 @@ def branched(tiny: bool) -> list[Workload]:
     googlenet = partial(cnn, "googlenet", aux_logits=False, init_weights=False)
     (workload,) = _workloads({"googlenet-b1": (googlenet, partial(images, 1))}, tiny)
     return [replace(workload, variants=("--disable branches",))]
+
+
+class Recurrent(nn.Module):
+    """A recurrent network's last layer at every step, without its final states."""
+
+    def __init__(self, layers: nn.RNNBase) -> None:
+        super().__init__()
+        self.layers = layers
+
+    def forward(self, sequence: Tensor) -> Any:
+        return self.layers(sequence)[0]
+
+
+def recurrent(tiny: bool) -> list[Workload]:
+    """Two bidirectional layers, which PyTorch hands to cuDNN as a whole."""
+    steps, batch, width = (4, 2, 16) if tiny else (256, 16, 512)
+
+    def workload(kind: Callable[..., nn.RNNBase], name: str) -> Workload:
+        return Workload(
+            f"{name}512-b16-s256",
+            lambda: Recurrent(kind(width, width, num_layers=2, bidirectional=True)),
+            lambda: [torch.randn(steps, batch, width)],
+            tolerance=1e-2,
+            rivals=("go", "eager"),
+        )
+
+    return [workload(nn.LSTM, "lstm"), workload(nn.GRU, "gru")]

@@ -12,6 +12,7 @@ SUITES = {
     "others": models.others,
     "dynamic": models.dynamic,
     "branched": models.branched,
+    "recurrent": models.recurrent,
     "memory": kernels.memory,
     "maths": kernels.maths,
     "gemm": kernels.gemm,
