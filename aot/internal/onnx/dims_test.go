@@ -193,11 +193,13 @@ func TestSamePaddingKeepsSizesSimple(t *testing.T) {
 		x = m.Op("MaxPool", x, attrs{"kernel_shape": []int{3}, "strides": []int{2}})
 	}
 	m.Output("y", x)
-	g := mustImport(t, m.Save(t), Options{Dims: ranges{"n": {1, 100, 1000}}})
-	if size := g.Outputs[0].Node.Shape[2].String(); size != "(n + 63) / 64" {
-		t.Errorf("the size is %s", size)
+	for _, most := range []int64{1000, 1 << 24} {
+		g := mustImport(t, m.Save(t), Options{Dims: ranges{"n": {1, 100, most}}})
+		if size := g.Outputs[0].Node.Shape[2].String(); size != "(n + 63) / 64" {
+			t.Errorf("the size is %s", size)
+		}
+		expect(t, g, tensors{"x": counting(1, 1, 129)}, signal(126, 128, 128))
 	}
-	expect(t, g, tensors{"x": counting(1, 1, 129)}, signal(126, 128, 128))
 }
 
 func TestInputSizeThatCouldBeNegativeIsGuarded(t *testing.T) {

@@ -3,6 +3,8 @@ package onnx
 // This file chooses the ranges of the dimensions that the user leaves open.
 
 import (
+	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 
@@ -14,7 +16,7 @@ import (
 const (
 	// largestOpenSize is as far as float32, through which models pass sizes, counts exactly.
 	largestOpenSize = 1 << 24
-	// largestOpenBatch leaves the room to a model's other dimensions, if it has any.
+	// largestOpenBatch holds until a model's other dimensions, if it has any, have taken their room.
 	largestOpenBatch = 1 << 10
 	leastOpenLimit   = 1 << 8
 	// roomiestTensor bounds the elements of a tensor with every open dimension at its largest. No run
@@ -120,33 +122,60 @@ func (s *sizing) chooseRanges(t trial) trial {
 	for _, v := range t.openDims() {
 		narrowed[v] = sym.Narrow(v, conditions)
 	}
-	within := func(limit int64) sym.Substitution {
-		ranged := sym.Substitution{}
+	nodes := t.Graph.Nodes()
+	hasRoom := func(ranges map[sym.Expr]sym.Range) bool {
+		return largestTensor(nodes, t.dims(), ranges) <= roomiestTensor
+	}
+	for limit := s.limit / 2; limit >= leastOpenLimit && !hasRoom(narrowed); limit /= 2 {
 		for v, r := range narrowed {
 			r.Max = min(r.Max, max(limit, r.Typical))
-			ranged[v] = sym.Dim(v.Name(), r)
+			narrowed[v] = r
 		}
-		return ranged
 	}
-	limit, nodes := s.limit, t.Graph.Nodes()
-	for limit > leastOpenLimit && largestTensor(nodes, t.dims(), within(limit)) > roomiestTensor {
-		limit /= 2
+	ranged := sym.Substitution{}
+	for v, r := range narrowed {
+		ranged[v] = sym.Dim(v.Name(), r)
 	}
-	ranged := within(limit)
 	typical, _ := sym.Solve(sym.SubstAll(conditions, ranged))
-	for _, v := range t.openDims() {
-		r := ranged[v].Range()
-		s.ranges[v.Name()] = Dim{r.Min, ranged[v].Eval(typical), r.Max}
-		s.chosen = append(s.chosen, OpenDim{Name: v.Name(), Dim: s.ranges[v.Name()]})
+	choose := func(ranges map[sym.Expr]sym.Range) trial {
+		s.chosen = nil
+		for _, v := range t.openDims() {
+			s.ranges[v.Name()] = Dim{ranges[v].Min, ranged[v].Eval(typical), ranges[v].Max}
+			s.chosen = append(s.chosen, OpenDim{Name: v.Name(), Dim: s.ranges[v.Name()]})
+		}
+		return s.try()
 	}
-	return s.try()
+	// The trial knows nothing of larger batches, so the model may yet refuse them.
+	if wider := t.withLargerBatches(narrowed, hasRoom); !maps.Equal(wider, narrowed) {
+		if final := choose(wider); final.err == nil {
+			return final
+		}
+	}
+	return choose(narrowed)
+}
+
+// withLargerBatches gives the batches what room the other dimensions have left.
+func (t trial) withLargerBatches(ranges map[sym.Expr]sym.Range, hasRoom func(map[sym.Expr]sym.Range) bool) map[sym.Expr]sym.Range {
+	for most := int64(largestOpenBatch); most < largestOpenSize; most *= 2 {
+		wider := maps.Clone(ranges)
+		for _, d := range t.open {
+			if v := placeholder(d.Name).Subst(t.sizes); d.isBatch && d.Max == largestOpenBatch && ranges[v].Max == most {
+				wider[v] = sym.Range{Min: ranges[v].Min, Max: 2 * most}
+			}
+		}
+		if !hasRoom(wider) {
+			break
+		}
+		ranges = wider
+	}
+	return ranges
 }
 
 // largestTensor counts its elements with every dimension at its largest.
-func largestTensor(nodes []*graph.Node, dims []sym.Expr, ranged sym.Substitution) (largest float64) {
+func largestTensor(nodes []*graph.Node, dims []sym.Expr, ranges map[sym.Expr]sym.Range) (largest float64) {
 	corner, sizes := sym.Env{}, map[sym.Expr]float64{}
 	for _, v := range dims {
-		corner[v] = v.Subst(ranged).Range().Max
+		corner[v] = cmp.Or(ranges[v], v.Range()).Max
 	}
 	for _, n := range nodes {
 		elements := 1.0

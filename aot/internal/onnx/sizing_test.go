@@ -25,27 +25,27 @@ func TestOpenDimensionsGetWhatTheModelAllows(t *testing.T) {
 	length := func(m *model, x string) string { return m.Op("Shape", x, attrs{"start": 1, "end": 2}) }
 	for want, build := range map[string]func(m *model) string{
 		"batch {1 8 16777216}": func(m *model) string { return m.Op("Relu", m.Input("x", f32, "batch", 4)) },
-		"batch {1 8 1024} samples {400 16000 16777216}": func(m *model) string {
+		"batch {1 8 16384} samples {400 16000 16777216}": func(m *model) string {
 			return m.Op("Conv", m.Input("x", f32, "batch", 1, "samples"), m.Weight("w", counting(1, 1, 400)))
 		},
-		"batch {1 8 1024} sliced {1 77 77}": func(m *model) string {
+		"batch {1 8 16777216} sliced {1 77 77}": func(m *model) string {
 			x := m.Input("x", f32, "batch", "sliced")
 			return m.Op("Add", x, m.Op("Slice", m.Weight("table", counting(77)), m.Ints(0), length(m, x)))
 		},
-		"batch {1 8 1024} gathered {1 128 510}": func(m *model) string {
+		"batch {1 8 16777216} gathered {1 128 510}": func(m *model) string {
 			x := m.Input("x", f32, "batch", "gathered")
 			positions := m.Op("Range", m.Scalar(i64, 2), m.Op("Add", length(m, x), m.Ints(2)), m.Scalar(i64, 1))
 			return m.Op("Add", x, m.Op("Gather", m.Weight("table", counting(512)), positions))
 		},
 		"n {160 160 16777120}": func(m *model) string { return m.Op("Reshape", m.Input("x", f32, "n"), m.Ints(-1, 160)) },
-		"x:0 {1 8 1024}": func(m *model) string {
+		"x:0 {1 8 16777216}": func(m *model) string {
 			return m.Op("MatMul", m.Input("x", f32, "", ""), m.Weight("w", counting(300, 2)))
 		},
 		"old {0 128 16777216} new {1 128 16777216}": func(m *model) string {
 			return m.Op("Concat", m.Input("x", f32, "old"), m.Input("z", f32, "new"), attrs{"axis": 0})
 		},
-		"x:0 {1 8 16777216}": func(m *model) string {
-			return m.Op("Concat", m.Input("x", f32, "", 2), m.Input("z", f32, "", 3), attrs{"axis": 1})
+		"c:0 {1 8 16777216}": func(m *model) string {
+			return m.Op("Concat", m.Input("c", f32, "", 2), m.Input("z", f32, "", 3), attrs{"axis": 1})
 		},
 		"x:0 {1 8 1024} x:2 {1 224 4096} x:3 {1 224 4096}": func(m *model) string {
 			return m.Op("Conv", m.Input("x", f32, "", 3, "", ""), m.Weight("w", counting(16, 3, 1, 1)))

@@ -84,10 +84,9 @@ type condition struct {
 	weight float64
 }
 
-// mend makes the move that meets c and costs least. If one move cannot, it takes the one that comes nearest.
+// mend makes the move that costs least, of those that bring c nearer to being met.
 func (s *search) mend(c *condition) {
-	best, least := s.sizes, math.Inf(1)
-	nearest, highest := s.sizes, c.value(s.sizes)
+	best, least, before := s.sizes, math.Inf(1), c.value(s.sizes)
 	for i, dim := range s.dims {
 		if !c.slack.Uses(dim) {
 			continue
@@ -98,24 +97,22 @@ func (s *search) mend(c *condition) {
 			return c.value(moved)
 		}
 		for _, size := range candidates(dim.Range(), s.sizes[i], func(size int64) bool { return valueAt(size) >= 0 }) {
-			if value := valueAt(size); value > highest {
-				nearest, highest = slices.Clone(moved), value
+			if valueAt(size) <= before {
+				continue
 			}
-			if cost := s.cost(moved); c.value(moved) >= 0 && cost < least {
+			if cost := s.cost(moved); cost < least {
 				best, least = slices.Clone(moved), cost
 			}
 		}
 	}
-	if s.sizes = best; highest < 0 {
-		s.sizes = nearest
-	}
+	s.sizes = best
 }
 
-// cost is the weight of what fails. The distance from the typical sizes only breaks ties.
+// cost weighs what fails, and by how much. The distance from the typical sizes only breaks ties.
 func (s *search) cost(sizes []int64) (cost float64) {
 	for _, c := range s.conditions {
-		if c.value(sizes) < 0 {
-			cost += c.weight
+		if value := c.value(sizes); value < 0 {
+			cost += c.weight * (1 + math.Log(-float64(value)))
 		}
 	}
 	for i, dim := range s.dims {
