@@ -145,10 +145,11 @@ def others(tiny: bool) -> list[Workload]:
 
 
 def dynamic(tiny: bool) -> list[Workload]:
-    """BERT again, from a package that serves every shape."""
-    dims = {"batch": "1:32", "seq": "1:512"}
+    """BERT again, from a package that serves every shape: with ranges, and with no --dim."""
+    packages = {"dynamic": {"batch": "1:32", "seq": "1:512"}, "open": {"batch": "", "seq": ""}}
     return [
-        replace(static, name=f"dynamic-{static.name}", dims=dims, rivals=())
+        replace(static, name=f"{kind}-{static.name}", dims=dims, rivals=())
+        for kind, dims in packages.items()
         for static in models(tiny)
         if static.name.startswith("bert")
     ]

@@ -72,7 +72,7 @@ class Workshop:
             command += ["--tuning", package.with_suffix(".tuning.toml")]
         if workload.program:
             command += ["--python", sys.executable]
-        command += [f"--dim={name}={sizes}" for name, sizes in workload.dims.items()]
+        command += [f"--dim={name}={sizes}" for name, sizes in workload.dims.items() if sizes]
         options = ["-DBUILD_SHARED_LIBS=ON", "-DCMAKE_BUILD_TYPE=Release"]
 
         def build() -> None:

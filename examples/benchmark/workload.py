@@ -31,6 +31,7 @@ class Workload:
     # Changes the exported file in place.
     rewrite: Callable[[Path], None] = lambda path: None
     # Ranges for the leading axes of every input, if the package is to be dynamic.
+    # An empty one is left to the build.
     dims: Mapping[str, str] = field(default_factory=dict)
     # Flags of `aotpack build` whose effect is measured, each in a package of its own.
     variants: Sequence[str] = ()
