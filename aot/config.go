@@ -13,6 +13,8 @@ import (
 	"github.com/xrash/smetrics"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/aotpack/aotpack/aot/internal/generate"
 )
 
 const configName = "aotpack.toml"
@@ -25,7 +27,7 @@ type Config struct {
 }
 
 // ReadConfig interprets the argument of `aotpack build`. That is a .toml file, a model, or a folder
-// that holds an aotpack.toml or else exactly one .onnx file.
+// that holds an aotpack.toml, exactly one .onnx file, or an exporter's files for [Options.Generate].
 //
 // A file that path names is trusted. One that is only found in a folder is refused if it would run
 // or load code, or reach a file outside that folder. The keys in omit, which the caller overrides
@@ -66,6 +68,9 @@ func onlyModel(dir string) (string, error) {
 		if name := entry.Name(); strings.EqualFold(filepath.Ext(name), ".onnx") && !strings.HasPrefix(name, ".") {
 			models = append(models, name)
 		}
+	}
+	if len(models) != 1 && generate.Find(dir) != "" {
+		return dir, nil // Only a package that generates can choose among them.
 	}
 	switch len(models) {
 	case 0:

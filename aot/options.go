@@ -190,6 +190,9 @@ func (o Options) resolved() (Options, error) {
 		o.Log = io.Discard
 	}
 	var err error
+	if o.Model, err = modelFile(o.Model, o.Generate); err != nil {
+		return o, err
+	}
 	if o.Host, err = weights.ParseHost(o.Host); err != nil {
 		return o, err
 	}

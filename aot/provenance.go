@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/aotpack/aotpack/aot/internal/generate"
 	"github.com/aotpack/aotpack/aot/internal/nvrtc"
 	"github.com/aotpack/aotpack/aot/internal/onnx"
 	"github.com/aotpack/aotpack/aot/internal/userkernel"
@@ -46,11 +45,7 @@ func provenance(o Options, compiler *nvrtc.Compiler, users *userkernel.Set) (*pl
 		p.add(constRole, input, path)
 	}
 	if o.Generate {
-		settings, err := generate.ReadSettings(o.Model)
-		p.err = cmp.Or(p.err, err)
-		for _, path := range settings.Files {
-			p.add(configurationRole, filepath.Base(path), path)
-		}
+		p.addExport(o.Model)
 	}
 	if o.Kernels != "" {
 		p.add(kernelsRole, filepath.Base(o.Kernels), o.Kernels)

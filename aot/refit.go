@@ -3,18 +3,14 @@ package aot
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/aotpack/aotpack/aot/internal/blob"
 	"github.com/aotpack/aotpack/aot/internal/folder"
-	"github.com/aotpack/aotpack/aot/internal/generate"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/refit"
 	"github.com/aotpack/aotpack/aot/plan"
@@ -54,11 +50,18 @@ func Refit(ctx context.Context, r RefitOptions) error {
 	for _, input := range old.manifest.Main().FixedInputs {
 		fixed = append(fixed, input.Name)
 	}
-	weights, release, err := refit.Match(old.graph.Outline(), r.Model, fixed)
+	if o.Model, err = modelFile(o.Model, old.manifest.Generation != nil); err != nil {
+		return err
+	}
+	file, err := readModel(o.Model, old.manifest.Generation)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer file.Release()
+	weights, err := refit.Match(old.graph.Outline(), file, fixed)
+	if err != nil {
+		return err
+	}
 	g, err := old.graph.Refitted(old.slots, weights)
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.Package, err)
@@ -91,34 +94,6 @@ func Refit(ctx context.Context, r RefitOptions) error {
 		w := packageWriter{ctx: ctx, options: o, dir: staging, manifest: m}
 		return w.writeAll(b, samples, files)
 	})
-}
-
-// refitGeneration takes the new model's defaults and stop tokens, which fine-tuning often changes.
-func refitGeneration(o Options, m *plan.Manifest) error {
-	old := m.Generation
-	if old == nil {
-		return nil
-	}
-	settings, err := generate.ReadSettings(o.Model)
-	switch {
-	case errors.Is(err, generate.ErrNoConfiguration):
-		o.noticef("No config.json lies beside the new model, so the package keeps its sampling defaults and stop tokens.")
-		return nil
-	case err != nil:
-		return err
-	case settings.Positions > 0 && settings.Positions < old.Context:
-		return fmt.Errorf("%s gives the new model %d positions, and the package's context is %d; build the package again",
-			settings.Files[0], settings.Positions, old.Context)
-	}
-	m.Generation = newGeneration(o, settings, old.Vocabulary, old.Context)
-	m.Generation.Encodes = old.Encodes
-	p := origin{Provenance: cmp.Or(m.Provenance, new(plan.Provenance))}
-	p.Ingredients = slices.DeleteFunc(p.Ingredients, func(i *plan.Ingredient) bool { return i.Role == configurationRole })
-	for _, path := range settings.Files {
-		p.add(configurationRole, filepath.Base(path), path)
-	}
-	m.Provenance, err = p.finish()
-	return err
 }
 
 // compiledFiles returns what the compiler wrote. The C++ project is generated again, since it

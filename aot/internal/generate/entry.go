@@ -24,15 +24,16 @@ type entry struct {
 	index  int
 	rows   sym.Expr
 	states []graph.Port // as they come out
+	// isLive says which rows have a sequence.
+	isLive *graph.Node
 }
 
-func (m *Module) addEntry(d *decoder, index int, rows, tokens sym.Expr) {
+func (m *Module) addEntry(d *decoder, index int, rows sym.Expr) {
 	e := &entry{Builder: graph.NewBuilder(m.Graph), index: index, rows: rows}
-	ids := e.input("ids", tensor.Int64, graph.Shape{rows, tokens}, false)
-	for axis, size := range ids.Shape {
-		if size != sym.One {
-			m.Dims = append(m.Dims, graph.Dim{Var: size, Input: len(m.Inputs) - 1, Axis: axis, Scale: 1})
-		}
+	prompt := e.prompt(d)
+	ids := prompt
+	if index == Prefill && d.Model.Encodes {
+		ids = e.Splat(graph.Int(tensor.Int64, d.Model.Rules.Start), graph.Shape{rows, sym.One})
 	}
 	given := make([]*graph.Node, len(sampling))
 	for i, setting := range sampling {
@@ -51,23 +52,42 @@ func (m *Module) addEntry(d *decoder, index int, rows, tokens sym.Expr) {
 		})
 	}
 	// A free row has no length, and decode leaves it so.
-	var past, isLive *graph.Node
+	var past *graph.Node
 	length := e.number("length", tensor.Int64, func(old *graph.Node) *graph.Node {
-		if past, isLive = old, e.Splat(graph.Int(tensor.Bool, 1), old.Shape); index == Prefill {
-			return e.Map(graph.Add, old, e.Iota(nil, tokens))
+		if past, e.isLive = old, e.Splat(graph.Int(tensor.Bool, 1), old.Shape); index == Prefill {
+			return e.Map(graph.Add, old, e.Iota(nil, ids.Shape[1]))
 		}
-		isLive = e.Map(graph.Less, e.Number(tensor.Int64, 0), old)
-		return e.Map(graph.Add, old, e.Cast(isLive, tensor.Int64))
+		e.isLive = e.Map(graph.Less, e.Number(tensor.Int64, 0), old)
+		return e.Map(graph.Add, old, e.Cast(e.isLive, tensor.Int64))
 	})
-	logits := e.run(d, ids, past)
+	if index == Decode {
+		ids = e.setAside(ids)
+		prompt = ids
+	} else {
+		e.number(tokenState, tensor.Int64, func(old *graph.Node) *graph.Node { return old })
+	}
+	logits := e.run(d, prompt, past)
 
 	e.Origins = m.Origin("sampling", "Sample")
 	const odd = 0x2545f4914f6cdd1d
 	position := e.Map(graph.Mul, e.Cast(length, tensor.Uint64), e.Splat(graph.Int(tensor.Uint64, odd), nil))
 	key := e.Map(graph.Xor, kept["seed"], e.Cast(position, tensor.Int64))
-	scores := e.penalized(logits, e.seen(ids, isLive, m.Vocabulary), kept["repetition_penalty"])
+	scores := e.penalized(logits, e.seen(ids, m.Vocabulary), kept["repetition_penalty"])
+	scores = e.ruled(d.Model.Rules, scores, length)
 	next := e.Node(graph.Sample{}, tensor.Int64, graph.Shape{rows, sym.One}, scores, kept["temperature"], kept["top_k"], kept["top_p"], key)
 	m.Outputs = slices.Concat(m.Outputs, []graph.Port{{Name: "logits", Node: logits, Entry: index}, {Name: "next", Position: 1, Node: next, Entry: index}}, e.states)
+}
+
+// prompt adds the entry's first input, and its dimension.
+func (e *entry) prompt(d *decoder) *graph.Node {
+	shape, axis := graph.Shape{e.rows, sym.One}, 0
+	if e.index == Prefill && d.prompt != idsName && d.prompt != sourceName {
+		return e.input("features", tensor.Float32, d.start.input(d.prompt).Shape, false)
+	} else if e.index == Prefill {
+		shape[1], axis = d.chunk, 1
+	}
+	e.Graph.Dims = append(e.Graph.Dims, graph.Dim{Var: shape[axis], Input: len(e.Graph.Inputs), Axis: axis, Scale: 1})
+	return e.input("ids", tensor.Int64, shape, false)
 }
 
 func (e *entry) input(name string, dtype tensor.DType, shape graph.Shape, isState bool) *graph.Node {
@@ -100,39 +120,24 @@ func (e *entry) number(name string, dtype tensor.DType, update func(old *graph.N
 	return n
 }
 
-// run adds the decoder, with its caches, and returns its logits.
-func (e *entry) run(d *decoder, ids, past *graph.Node) *graph.Node {
-	if d.tokens == sym.One {
-		ids = e.Slice(ids, 1, sym.Expr{}, sym.One, 1)
-	}
-	f := d.forSequence(ids.Shape[1])
-	inRow := func(n *graph.Node) graph.Shape { return slices.Insert(slices.Clone(n.Shape), 0, e.rows) }
-	given := map[*graph.Node]*graph.Node{
-		f.Inputs[0].Node: e.Cast(e.Reshape(ids, inRow(f.Inputs[0].Node)), f.Inputs[0].Node.DType),
-		f.Inputs[1].Node: e.Reshape(past, graph.Shape{e.rows}),
-	}
-	for i, c := range d.caches {
-		in, out := f.Inputs[2+i].Node, &f.Outputs[1+i]
-		if !in.Size().MultipleOf(plan.Alignment / 2) {
-			graph.Failf("the cache %q has shape %v; choose a --context that makes its size a multiple of %d", c.in.Name, in.Shape, plan.Alignment/2)
-		}
-		given[in], out.Node = e.input(c.in.Name, in.DType, inRow(in), true), state.Filling(graph.NewBuilder(f), out.Node, in.Shape)
-	}
-	inRows(f, e.rows, given)
-	for i, c := range d.caches {
-		e.keep(c.in.Name, e.Expand(f.Outputs[1+i].Node, f.Inputs[2+i].Node.Shape))
-	}
-	e.Graph.Effects, e.Graph.Guards = append(e.Graph.Effects, f.Effects...), append(e.Graph.Guards, f.Guards...)
-	return e.Expand(f.Outputs[0].Node, graph.Shape{e.rows, d.logits.Shape[d.logits.Rank()-1]})
+const tokenState = "token"
+
+// setAside returns a copy of decode's ids, which a scatter always is. Nothing else then reads the
+// input, and the draw depends on the copy, so the next token may take the input's place.
+func (e *entry) setAside(ids *graph.Node) *graph.Node {
+	stored := e.input(tokenState, tensor.Int64, graph.Shape{e.rows, sym.Const(plan.Alignment / 8)}, true)
+	stored = state.Appended(e.Builder, stored, ids, 0, e.Number(tensor.Int64, 0))
+	e.keep(tokenState, stored)
+	return e.Slice(stored, 1, sym.Expr{}, sym.One, 1)
 }
 
 // seen adds the state that says which tokens a sequence has, and returns that with ids among them.
-func (e *entry) seen(ids, isLive *graph.Node, vocabulary int64) *graph.Node {
+func (e *entry) seen(ids *graph.Node, vocabulary int64) *graph.Node {
 	const name = "tokens seen"
 	stored := e.input(name, tensor.Bool, graph.Shape{e.rows, sym.Const(vocabulary).RoundUp(plan.Alignment)}, true)
 	// A token that repeats writes the same value again.
 	stored = e.Node(graph.Scatter{Fn: graph.Replace, Distinct: true}, tensor.Bool, stored.Shape,
-		stored, e.Expand(isLive, ids.Shape), e.Iota(ids.Shape, graph.Coords(ids.Shape)[0]), ids)
+		stored, e.Expand(e.isLive, ids.Shape), e.Iota(ids.Shape, graph.Coords(ids.Shape)[0]), ids)
 	e.keep(name, stored)
 	return e.Slice(stored, 1, sym.Expr{}, sym.Const(vocabulary), 1)
 }

@@ -10,11 +10,16 @@ package generate
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"path/filepath"
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/lists"
 	"github.com/aotpack/aotpack/aot/internal/onnx"
+	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
 	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/tensor"
 )
 
 // The entries, in order, and the dimension of each.
@@ -31,16 +36,16 @@ const (
 	maxContext     = 1 << 24
 )
 
+var defaultTokens, defaultBatch = Range{256, 1024}, Range{1, 32}
+
 // Options describe a decoder, and the package to make of it.
 type Options struct {
-	Settings
-	// Inputs are the model's, without those that are fixed.
-	Inputs []onnx.Port
-	// Import reads the model with the given shapes for those.
-	Import func(shapes map[string]graph.Shape) (*graph.Graph, error)
+	Model *Model
+	// Import has what each of the model's graphs is imported with, but for shapes.
+	Import onnx.Options
 	// Context is the most tokens in a sequence, or 0 for the default.
 	Context int64
-	// Tokens is the range of a prefill's chunk, and Batch that of the sequences that decode together.
+	// Tokens is the range of a prefill's ids, and Batch that of the sequences that decode together.
 	Tokens, Batch Range
 }
 
@@ -71,33 +76,68 @@ type Module struct {
 	Vocabulary, Context int64
 }
 
-// Build imports the decoder and makes its entries. The caller releases the graph.
+// Build imports the decoder and makes its entries. Releasing the graph releases the model, and so does a failure.
 func Build(o Options) (*Module, error) {
-	o.Tokens, o.Batch = cmp.Or(o.Tokens, Range{256, 1024}), cmp.Or(o.Batch, Range{1, 32})
-	asked := o.Context
-	switch {
-	case o.Context < 0 || o.Context > maxContext:
-		return nil, fmt.Errorf("--context must be from 1 to %d", maxContext)
-	case o.Positions > 0 && o.Context > o.Positions:
-		return nil, fmt.Errorf("--context %d is more than the %d positions that config.json gives the model", o.Context, o.Positions)
-	}
-	o.Context = cmp.Or(o.Context, min(cmp.Or(max(o.Positions, 0), defaultContext), defaultContext))
-	d, err := importDecoder(o)
-	if err != nil {
-		return nil, err
-	}
-	m := &Module{Graph: &graph.Graph{Entries: []string{"prefill", "decode"}, Sources: slices.Clone(d.Sources), Release: d.Release}}
-	err = graph.Catch(func() {
-		if m.Vocabulary, m.Context = d.vocabulary(), min(d.context, o.Context); asked > d.context {
-			graph.Failf("--context %d is more than the %d places of the model's cache", asked, d.context)
-		}
-		m.addEntry(d, Prefill, sym.One, d.chunk)
-		m.addEntry(d, Decode, o.Batch.dim(batchDim), sym.One)
-		m.Graph = m.Clone() // The entries then share what is the same in both.
-	})
-	if err != nil {
-		d.Release()
+	positions := max(o.Model.Positions, 0)
+	d := &decoder{Options: o, prompt: idsName, context: cmp.Or(o.Context, min(cmp.Or(positions, defaultContext), defaultContext))}
+	m := &Module{Graph: &graph.Graph{Entries: []string{"prefill", "decode"}, Release: d.release}}
+	if err := m.build(d); err != nil {
+		m.Release()
 		return nil, err
 	}
 	return m, nil
+}
+
+func (d *decoder) release() {
+	for _, release := range append(d.releases, d.Model.Release) {
+		release()
+	}
+}
+
+func (m *Module) build(d *decoder) error {
+	wanted := d.context
+	switch positions := d.Model.Positions; {
+	case d.Context < 0 || d.Context > maxContext:
+		return fmt.Errorf("--context must be from 1 to %d", maxContext)
+	case positions > 0 && d.Context > positions:
+		return fmt.Errorf("--context %d is more than the %d positions that %s gives the model", d.Context, positions, filepath.Base(d.Model.Files[0]))
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.Import.Consts)) {
+		if !slices.Contains(onnxpb.ValueNames(d.Model.Model.Graph.Input), name) {
+			return fmt.Errorf("--const %s: the model has no such input", name)
+		}
+	}
+	if outline := d.Import.Outline; outline != nil {
+		outline.Record(d.Model.File, d.Import.Consts)
+		d.Import.Outline = recorded{outline}
+	}
+	if err := d.load(); err != nil {
+		return err
+	}
+	return graph.Catch(func() {
+		if m.Vocabulary, m.Context = d.vocabulary(), min(d.context, wanted); d.Context > d.context {
+			graph.Failf("--context %d is more than the %d places of the model's cache", d.Context, d.context)
+		}
+		m.takeSources(d.step)
+		m.takeSources(d.start)
+		m.addEntry(d, Prefill, sym.One)
+		m.addEntry(d, Decode, cmp.Or(d.Batch, defaultBatch).dim(batchDim))
+		m.Graph = m.Clone() // The entries then share what is the same in both.
+	})
+}
+
+// recorded is an outline that has seen the whole model, and so ignores its parts.
+type recorded struct{ onnx.Outline }
+
+func (recorded) Record(*onnx.File, map[string]*tensor.Tensor) {}
+
+// takeSources makes f number its ONNX nodes as the module does.
+func (m *Module) takeSources(f *function) {
+	if f == nil {
+		return
+	}
+	for _, n := range f.Nodes() {
+		n.Origins = lists.Each(n.Origins, func(origin int) int { return origin + len(m.Sources) })
+	}
+	m.Sources = append(m.Sources, f.Sources...)
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/generate/generatetest"
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
-	"github.com/aotpack/aotpack/aot/internal/onnx"
 	"github.com/aotpack/aotpack/aot/internal/passes"
 	"github.com/aotpack/aotpack/aot/internal/policy"
 	"github.com/aotpack/aotpack/aot/internal/sym"
@@ -36,13 +35,8 @@ func must[T any](value T, err error) func(*testing.T) T {
 }
 
 func build(t *testing.T, path string, context int64) (*generate.Module, error) {
-	inputs, _, err := onnx.Signature(path)
-	m, err := generate.Build(generate.Options{
-		Settings: must(generate.ReadSettings(path))(t), Inputs: must(inputs, err)(t), Context: context,
-		Import: func(shapes map[string]graph.Shape) (*graph.Graph, error) {
-			return onnx.Import(path, onnx.Options{Shapes: shapes})
-		},
-	})
+	model, err := generate.Open(path, must(generate.ReadSettings(path))(t))
+	m, err := generate.Build(generate.Options{Model: must(model, err)(t), Context: context})
 	if err == nil {
 		t.Cleanup(m.Release)
 		err = m.Check()
@@ -53,9 +47,12 @@ func build(t *testing.T, path string, context int64) (*generate.Module, error) {
 // run evaluates an entry, whose results then hold its new state. A state that is not given is zeros.
 func run(t *testing.T, m *generate.Module, entry int, state tensors, ids *tensor.Tensor) tensors {
 	t.Helper()
-	g, inputs := m.Entry(entry), tensors{"ids": ids, "repetition_penalty": must(tensor.Of([]float32{1}, 1))(t)}
-	dims := sym.Env{g.Dims[0].Var: ids.Shape[g.Dims[0].Axis]}
+	g, inputs, dims := m.Entry(entry), tensors{"repetition_penalty": must(tensor.Of([]float32{1}, 1))(t)}, sym.Env{}
 	maps.Copy(inputs, state)
+	inputs[g.Inputs[0].Name] = ids
+	for _, d := range g.Dims {
+		dims[d.Var] = ids.Shape[d.Axis]
+	}
 	for _, port := range g.Inputs {
 		if inputs[port.Name] == nil {
 			inputs[port.Name] = tensor.New(port.Node.DType, sym.EvalAll(port.Node.Shape, dims)...)
@@ -160,6 +157,19 @@ func TestRefusals(t *testing.T) {
 
 func second[T any](_ T, err error) error { return err }
 
+func TestSettingsOfGenAI(t *testing.T) {
+	dir := t.TempDir()
+	must(0, os.WriteFile(filepath.Join(dir, "decoder.onnx"), nil, 0o644))(t)
+	must(0, os.WriteFile(filepath.Join(dir, "genai_config.json"), []byte(`{
+		"model": {"context_length": 64, "eos_token_id": [1, 2], "decoder": {"filename": "decoder.onnx", "head_size": 8}},
+		"search": {"do_sample": true, "temperature": 0.5, "top_k": 3, "num_beams": 1}}`), 0o644))(t)
+	got := must(generate.ReadSettings(generate.Find(dir)))(t)
+	want := generate.Settings{Positions: 64, Temperature: 0.5, TopK: 3, TopP: 1, RepetitionPenalty: 1, StopTokens: []int64{1, 2}, HeadSize: 8, Files: got.Files}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestSettings(t *testing.T) {
 	read := func(config, generation string) (generate.Settings, error) {
 		dir := t.TempDir()
@@ -191,7 +201,7 @@ func TestSettings(t *testing.T) {
 		"has none":               second(read("", "{}")),
 		"generation_config.json": second(read("{}", "{")),
 		"top_p must be":          second(read(`{"top_p": 2}`, "")),
-		"encoder-decoder":        second(read(`{"is_encoder_decoder": true}`, "")),
+		"decoder_start_token_id": second(read(`{"is_encoder_decoder": true}`, "")),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -14,14 +14,23 @@ import (
 
 // load builds a decoder, and loads it on the GPU if there is one.
 func load(t *testing.T, path, arch string, o aot.Options) *runtime.Model {
+	return open(t, compile(t, path, arch, o), arch)
+}
+
+func compile(t *testing.T, path, arch string, o aot.Options) string {
 	if testing.Short() {
 		t.Skip("compiles kernels")
 	}
 	t.Parallel()
-	device, arch := plantest.Target(arch)
-	o.Model, o.Generate, o.Archs, o.Output = path, true, []string{arch}, filepath.Join(t.TempDir(), "package")
+	_, arch = plantest.Target(arch)
+	o.Model, o.Name, o.Generate, o.Archs, o.Output = path, "model", true, []string{arch}, filepath.Join(t.TempDir(), "package")
 	must(0, aot.Build(t.Context(), o))(t)
-	pkg := must(runtime.Open(o.Output))(t)
+	return o.Output
+}
+
+func open(t *testing.T, path, arch string) *runtime.Model {
+	device, _ := plantest.Target(arch)
+	pkg := must(runtime.Open(path))(t)
 	plantest.CloseAtEnd(t, pkg)
 	model := must(pkg.Load(t.Context(), device))(t)
 	plantest.CloseAtEnd(t, model)

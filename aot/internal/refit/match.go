@@ -15,20 +15,16 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-// Match compares the model at path with an encoded outline, and returns the tensors that take the
-// place of the outline's weights, by the outline's names. They are valid until release is called.
+// Match compares the model in f with an encoded outline, and returns the tensors that take the
+// place of the outline's weights, by the outline's names. They are valid until f is released.
 // fixed names the inputs that were fixed at build time.
 //
 // The models are walked side by side from their outputs, so neither the names of nodes and
 // initializers nor their order matters.
-func Match(outline []byte, path string, fixed []string) (weights map[string]*tensor.Tensor, release func(), err error) {
+func Match(outline []byte, f *onnx.File, fixed []string) (map[string]*tensor.Tensor, error) {
 	old := new(onnxpb.Model)
 	if err := proto.Unmarshal(outline, old); err != nil || old.Graph == nil {
-		return nil, nil, errors.New("the outline of the package's model is damaged")
-	}
-	f, err := onnx.Read(path)
-	if err != nil {
-		return nil, nil, err
+		return nil, errors.New("the outline of the package's model is damaged")
 	}
 	hoistConstants(f.Model.Graph)
 	m := &matcher{
@@ -36,10 +32,9 @@ func Match(outline []byte, path string, fixed []string) (weights map[string]*ten
 		weights: map[string]*tensor.Tensor{}, matched: map[[2]*onnxpb.Node]bool{},
 	}
 	if err := graph.Catch(m.models); err != nil {
-		f.Release()
-		return nil, nil, fmt.Errorf("%s cannot take the place of the package's model: %w", path, err)
+		return nil, fmt.Errorf("%s cannot take the place of the package's model: %w", f.Path, err)
 	}
-	return m.weights, f.Release, nil
+	return m.weights, nil
 }
 
 // A matcher's methods fail, by graph.Failf, at the first difference.

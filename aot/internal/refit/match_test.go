@@ -82,24 +82,31 @@ func outlineOf(t *testing.T, c tuning) []byte {
 	return encoded
 }
 
-func TestMatchSeparatesMergedWeights(t *testing.T) {
-	tuned := baseTuning
-	tuned.prefix, tuned.first, tuned.again = "new.", 2, 3
-	got, release, err := Match(outlineOf(t, baseTuning), tuned.save(t), nil)
+func match(t *testing.T, outline []byte, path string, fixed []string) (map[string]*tensor.Tensor, error) {
+	f, err := onnx.Read(path)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer release()
+	t.Cleanup(f.Release)
+	return Match(outline, f, fixed)
+}
+
+func TestMatchSeparatesMergedWeights(t *testing.T) {
+	tuned := baseTuning
+	tuned.prefix, tuned.first, tuned.again = "new.", 2, 3
+	got, err := match(t, outlineOf(t, baseTuning), tuned.save(t), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
 	want := map[string]*tensor.Tensor{"old.bias": biasOf(2), "old.bias#2": biasOf(3), "old.captured": biasOf(102)}
 	if !maps.EqualFunc(got, want, equalTensors) {
 		t.Errorf("got the weights %q", slices.Sorted(maps.Keys(got)))
 	}
 
-	merged, release, err := Match(outlineOf(t, tuned), baseTuning.save(t), nil)
+	merged, err := match(t, outlineOf(t, tuned), baseTuning.save(t), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer release()
 	delete(merged, "new.captured")
 	if values := slices.Collect(maps.Values(merged)); len(values) != 2 || !equalTensors(values[0], biasOf(1)) || !equalTensors(values[1], biasOf(1)) {
 		t.Errorf("the other way round, got %v", merged)
@@ -120,7 +127,7 @@ func TestMatchNamesTheDifference(t *testing.T) {
 	} {
 		tuned := baseTuning
 		change(&tuned)
-		if _, _, err := Match(outline, tuned.save(t), nil); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := match(t, outline, tuned.save(t), nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -149,7 +156,7 @@ func TestMatchRefusesToSplitASharedComputation(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, _, err := Match(encoded, save(2, 3), nil); err == nil || !strings.Contains(err.Error(), "the two as one") {
+	if _, err := match(t, encoded, save(2, 3), nil); err == nil || !strings.Contains(err.Error(), "the two as one") {
 		t.Errorf("got %v", err)
 	}
 }

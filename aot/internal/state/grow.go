@@ -101,7 +101,7 @@ func onHost(g *graph.Graph, dim, length sym.Expr, counter *graph.Node, buffers m
 		if concat, ok := old.Op.(graph.Concat); ok && buffers[old.Args[0]] != nil {
 			whole, axis := buffers[old.Args[0]], concat.Axis
 			if old.Args[0].Shape[axis] == dim && sym.LessEqual(old.Shape[axis], whole.Shape[axis]) {
-				return start(b, appended(b, whole, b.Concat(axis, args[1:]...), axis, b.Iota(nil, length)), old)
+				return start(b, Appended(b, whole, b.Concat(axis, args[1:]...), axis, b.Iota(nil, length)), old)
 			}
 		} else if buffers[old] != nil {
 			return start(b, buffers[old], old)

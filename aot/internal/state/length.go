@@ -210,7 +210,7 @@ func (m *mover) concat(old *graph.Node, parts []*graph.Node, axis int, shape gra
 	whole, i := m.Buffers[old.Args[0]], graph.Coords(shape)
 	if whole != nil && sym.LessEqual(shape[axis], whole.Shape[axis]) &&
 		!slices.ContainsFunc(old.Args[1:], func(part *graph.Node) bool { return m.varies(part.Shape) }) {
-		whole = appended(m.Builder, whole, m.Concat(axis, parts[1:]...), axis, m.value(nil, m.now(old.Args[0].Shape[axis])))
+		whole = Appended(m.Builder, whole, m.Concat(axis, parts[1:]...), axis, m.value(nil, m.now(old.Args[0].Shape[axis])))
 		m.padding[old] = graph.Int(old.DType, 0)
 		return m.View(whole, shape, graph.View{Index: i})
 	}
@@ -225,8 +225,8 @@ func (m *mover) concat(old *graph.Node, parts []*graph.Node, axis int, shape gra
 	return n
 }
 
-// appended returns buffer with part written into it along axis, from start on.
-func appended(b *graph.Builder, buffer, part *graph.Node, axis int, start *graph.Node) *graph.Node {
+// Appended returns buffer with part written into it along axis, from start on.
+func Appended(b *graph.Builder, buffer, part *graph.Node, axis int, start *graph.Node) *graph.Node {
 	args := []*graph.Node{buffer, part}
 	for _, i := range graph.Coords(part.Shape) {
 		args = append(args, b.Iota(part.Shape, i))
