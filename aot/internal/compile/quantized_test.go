@@ -2,6 +2,7 @@ package compile_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -177,4 +178,29 @@ func TestIntegerProducts(t *testing.T) {
 			}
 		})
 	}
+}
+
+// The quotients lie on and beside every tie, where a reciprocal alone would round the other way.
+func TestQuantizationRoundsAsDivisionDoes(t *testing.T) {
+	scales := []float32{0.03149414, 1.0 / 3, 7, 0x1.fffffep-9}
+	values := []float32{float32(math.Inf(1)), float32(math.Inf(-1)), float32(math.NaN()), math.MaxFloat32, -math.MaxFloat32, 1e-44}
+	for _, scale := range scales {
+		for step := range 520 {
+			for ulps := range uint32(5) {
+				values = append(values, math.Float32frombits(math.Float32bits((float32(step)-259.5)*scale)+ulps-2))
+			}
+		}
+	}
+	m := newModel(t)
+	x := m.Input("x", f32, len(values))
+	for i, scale := range scales {
+		m.Output(fmt.Sprint("y", i), m.Op("QuantizeLinear", x, m.Scalar(f32, float64(scale)), m.Scalar([]tensor.DType{s8, u8}[i%2], float64(i))))
+	}
+	if s := m.schedule(); !s.prints("divide_by_constant") || s.prints("to_integer") {
+		t.Errorf("the quantization is not the quick one:\n%s", s.sources)
+	}
+	slow(t)
+	input, err := tensor.Of(values, int64(len(values)))
+	m.must(err)
+	m.compare(m.load("sm_90a"), 0, tensors{"x": input})
 }

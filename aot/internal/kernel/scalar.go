@@ -12,6 +12,12 @@ const (
 	QuickSigmoid graph.Fn = "quick_sigmoid"
 )
 
+// Functions of math.cuh for quantizing, which are exact for the arguments that they are given there.
+const (
+	DivideByConstant graph.Fn = "divide_by_constant"
+	ToByte           graph.Fn = "to_byte"
+)
+
 var storedTypes = map[tensor.DType]string{
 	tensor.Float16: "f16", tensor.BFloat16: "bf16", tensor.Float32: "float", tensor.Float64: "double",
 	tensor.Int8: "i8", tensor.Int16: "i16", tensor.Int32: "i32", tensor.Int64: "i64",

@@ -56,6 +56,9 @@ var quantizedExamples = []example{
 	{"float zeros and groups", 21, "com.microsoft::MatMulNBits", row(1, 1, 1), inputs(packedRows, blockScales, row(0, .5, 0, 0), s32(shape(3), 1, 0, 0)), threeByTwo, 0, row(10, 318)},
 	{"two bits", 21, "com.microsoft::MatMulNBits", row(1, 10, 100, 1000), inputs(u8(shape(1, 1, 1), 0b11100100), row(1)), attrs{"K": 4, "N": 1, "bits": 2, "block_size": 4}, 0, row(988)},
 
+	{"no segments", 10, "com.microsoft::QEmbedLayerNormalization", s32(shape(1, 1), 1), inputs(
+		nil, u8(shape(2, 2), 0, 0, 5, 1), u8(shape(1, 2), 1, 2), nil, u8(shape(2), 2, 3), u8(shape(2), 4, 0), nil,
+		step(1), step(8), nil, step(2), step(.5), u8(nil, 1), u8(nil, 1), nil, u8(nil, 1), u8(nil, 2)), nil, 0, floats(shape(1, 1, 2), -1, 3)},
 	{"rescales", 10, "com.microsoft::QLinearAdd", u8(shape(2), 3, 200), inputs(step(2), u8(nil, 1), u8(shape(1), 4), step(.5), nil, step(1), u8(nil, 5)), nil, 0, u8(shape(2), 11, 255)},
 	{"no zero points", 10, "com.microsoft::QLinearMul", s8(shape(1), -3), inputs(step(2), nil, s8(shape(1), 4), step(1), nil, step(3)), nil, 0, s8(shape(1), -8)},
 	{"slope", 10, "com.microsoft::QLinearLeakyRelu", s8(shape(2), -8, 8), inputs(step(1), nil, step(1)), attrs{"alpha": .25}, 0, s8(shape(2), -2, 8)},

@@ -4,6 +4,7 @@ package ops
 
 import (
 	"github.com/aotpack/aotpack/aot/internal/graph"
+	"github.com/aotpack/aotpack/aot/internal/lists"
 )
 
 // channelsFirst applies an operator on images to a first input that may be "channels_last".
@@ -44,4 +45,16 @@ func qLinearConcat(c *call) *graph.Node {
 		parts = append(parts, c.requantize(c.dequantizedInput(i), nil, 0, c.in(i)))
 	}
 	return concat(c.withInputs(parts...))
+}
+
+// quantizedEmbedNorm has the inputs of embedNorm, and then the scales and the zero points of its five weights.
+func quantizedEmbedNorm(c *call) *graph.Node {
+	const firstWeight, weights, firstScale = 2, 5, 8
+	inputs := lists.Each(graph.Axes(0, firstScale), c.optional)
+	for i := range weights {
+		if inputs[firstWeight+i] != nil {
+			inputs[firstWeight+i] = c.dequantized(c.quantizedInput(firstWeight+i, firstScale+i, firstScale+weights+i, -1))
+		}
+	}
+	return embedNorm(c.withInputs(inputs...))
 }

@@ -28,6 +28,7 @@ var quantizedOperators = map[string]operator{
 	"com.microsoft::GatherBlockQuantized": {gatherBlockQuantized, 4, "bits block_size gather_axis quantize_axis"},
 	"com.microsoft::MatMulNBits":          {matMulNBits, 6, "K N accuracy_level bits block_size weight_prepacked"},
 
+	"com.microsoft::QEmbedLayerNormalization": {quantizedEmbedNorm, 18, "epsilon"},
 	"com.microsoft::QLinearAdd":               {qLinearBinary(graph.Add), 8, ""},
 	"com.microsoft::QLinearAveragePool":       {qLinear(averagePool), 5, "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"},
 	"com.microsoft::QLinearConcat":            {qLinearConcat, variadic, "axis"},

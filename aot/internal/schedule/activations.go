@@ -9,10 +9,13 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-// withQuickActivations uses the quick functions for GELU and SiLU in a nest that stores 16-bit floats alone, whose
-// rounding is hundreds of times coarser. With libdevice's, arithmetic would limit such a kernel.
+// withQuickActivations uses the quick functions for GELU and SiLU in a nest that stores only 16-bit floats and
+// quantized bytes, whose rounding is hundreds of times coarser. With libdevice's, arithmetic would limit such a kernel.
 func (s *scheduler) withQuickActivations(n *loop.Nest) *loop.Nest {
-	if !s.Policy.FastMath && slices.ContainsFunc(n.Stores, func(store loop.Store) bool { return store.Buffer == nil || !kernel.IsNarrow(store.Buffer.DType) }) {
+	isFine := func(store loop.Store) bool {
+		return store.Buffer == nil || (!kernel.IsNarrow(store.Buffer.DType) && !isQuantization(store.Value))
+	}
+	if !s.Policy.FastMath && slices.ContainsFunc(n.Stores, isFine) {
 		return n
 	}
 	pool := s.Pool

@@ -115,6 +115,17 @@ __device__ __forceinline__ To to_integer(From x) {
   }
 }
 
+// to_integer for an x that is NaN or small. The caller keeps the low byte.
+__device__ __forceinline__ i32 to_byte(float x) { return i32(x == x ? x : 0); }
+
+// x / divisor, correctly rounded unless it nears either end of float's range (Markstein's
+// correction). The reciprocal of a literal costs nothing.
+__device__ __forceinline__ float divide_by_constant(float x, float divisor) {
+  const float reciprocal = 1 / divisor, estimate = x * reciprocal;
+  const float corrected = fmaf(fmaf(-estimate, divisor, x), reciprocal, estimate);
+  return fabsf(estimate) < 0x1p40f ? corrected : estimate;
+}
+
 template <class Half>
 __device__ __forceinline__ float round_to(float x) {
   return to_float(narrow<Half>(Vec<float, 1>{x})[0]);
