@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"math"
+	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/kernel"
@@ -12,6 +13,9 @@ import (
 // withQuickQuantization makes the same bytes with fewer instructions. A quantization is often an
 // integer product's epilogue, where a general division and conversion would cost more than the product.
 func (s *scheduler) withQuickQuantization(n *loop.Nest) *loop.Nest {
+	if !slices.ContainsFunc(n.Values(), isQuantization) {
+		return n
+	}
 	r := s.Pool.Rewriter(nil)
 	r.Rule = func(v *loop.Value) *loop.Value {
 		if !isQuantization(v) {
