@@ -60,6 +60,7 @@ func (m *manifest) addEntry(name string, g *graph.Graph) {
 			Input: uint32(d.Input), Axis: uint32(d.Axis), Scale: d.Scale, Offset: d.Offset,
 		})
 	}
+	e.addMeasured(g)
 	for _, guard := range g.Guards {
 		e.Guards = append(e.Guards, &plan.Guard{Slack: e.expr(guard.Slack), Message: guard.Message})
 	}

@@ -34,7 +34,9 @@ func findRegimes(g *graph.Graph, program *loop.Program) []*regime {
 			}
 		}
 	}
-	if _, most := flops.Bounds(); most < minRegimeFlops {
+	// A variant is chosen before anything is measured.
+	isInRows := func(n *graph.Node) bool { return rows.Uses(n.Op.(graph.Measure).Size) }
+	if _, most := flops.Bounds(); most < minRegimeFlops || slices.ContainsFunc(g.Measures(), isInRows) {
 		return nil
 	}
 	var regimes []*regime

@@ -31,7 +31,7 @@ func (m *manifest) addVariant(t *draft) {
 	e := m.entries[t.entry]
 	e.addLimits(t.launches)
 	arch, arena := t.Arch, t.arena
-	v := &variant{e, &plan.Variant{WorkspaceBytes: e.expr(arena.Bytes)}, arch, t.program, arena, map[*loop.Buffer]uint32{}}
+	v := &variant{e, &plan.Variant{WorkspaceBytes: e.expr(arena.Stages[0])}, arch, t.program, arena, map[*loop.Buffer]uint32{}}
 	var launches []*plan.Launch
 	for _, l := range t.launches {
 		planned := v.launch(l)
@@ -41,7 +41,7 @@ func (m *manifest) addVariant(t *draft) {
 		planned.Stores = v.stores(l.nests)
 		launches = append(launches, planned)
 	}
-	v.Steps = v.steps(t.program.Steps, &launches)
+	v.Steps = v.stages(launches)
 	if t.regime != nil {
 		v.Conditions = e.exprList(t.regime.conditions()...)
 	} else if t.entry == 0 {

@@ -49,7 +49,11 @@ func (p *printer) rowCall(c *kernel.RowCall) {
 		if c.Row != c.Item {
 			p.declare(c.Row, "%s", p.index(c.RowOfItem))
 		}
-		p.nested(fmt.Sprintf("%s<%s, %s>(%s,", c.Function, c.Parameters, p.indexType, strings.Join(p.indices(c.Sizes), ", ")), ");", func() {
+		args := p.indices(c.Sizes)
+		if c.Scratch != nil {
+			args = append(args, p.target(c.Scratch))
+		}
+		p.nested(fmt.Sprintf("%s<%s, %s>(%s,", c.Function, c.Parameters, p.indexType, strings.Join(args, ", ")), ");", func() {
 			p.nested(fmt.Sprintf("[&](%s k) {", p.indexType), "},", func() { p.returnValue(c.Element) })
 			p.nested(fmt.Sprintf("[&](%s col, %s result) {", p.indexType, kernel.ValueType(c.Result)), "}", func() {
 				s := p.scalarScope()

@@ -13,6 +13,8 @@ func (p *printer) hook(h kernel.Hook, boxes []string, end string) {
 	switch h := h.(type) {
 	case kernel.NamedHook:
 		p.linef("%s%s", h, end)
+	case kernel.ScratchHook:
+		p.linef("%s%s", p.target(h.Buffer), end)
 	case *kernel.ValueHook:
 		p.lambda(h.Params, "", end, func() { p.returnValue(h.Value) })
 	case *kernel.IndexHook:

@@ -29,6 +29,12 @@ func newWalker(ctx context.Context, e *evaluator, roots []*graph.Node) *walker {
 	}
 	nodes := graph.Cone(roots, e.given.Has)
 	places, lastUser := graph.Places(nodes), map[*graph.Node]*graph.Node{}
+	precedes := func(x, y *graph.Node) bool {
+		if w.Of[x] == w.Top && w.Of[y] == w.Top && w.Stage[x] != w.Stage[y] {
+			return w.Stage[x] < w.Stage[y]
+		}
+		return places[x] < places[y]
+	}
 	for _, n := range nodes {
 		if e.given.Has(n) {
 			continue
@@ -39,7 +45,7 @@ func newWalker(ctx context.Context, e *evaluator, roots []*graph.Node) *walker {
 			for w.Of[user] != w.Of[arg] && w.Of[user].Owner != nil && w.Of[arg].Owner != user {
 				user = w.Of[user].Owner
 			}
-			if last := lastUser[arg]; last == nil || places[last] < places[user] {
+			if last := lastUser[arg]; last == nil || precedes(last, user) {
 				lastUser[arg] = user
 			}
 		}

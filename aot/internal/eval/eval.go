@@ -4,7 +4,6 @@ package eval
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -15,12 +14,11 @@ import (
 
 // Run returns g's outputs by name. They may share memory with inputs, constants and each other.
 func Run(ctx context.Context, g *graph.Graph, dims sym.Env, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
-	for _, guard := range g.Guards {
-		if guard.Slack.Eval(dims) < 0 {
-			return nil, errors.New(guard.Message)
-		}
-	}
 	e := evaluator{dims: dims, sources: g.Sources, given: Values{}}
+	e.await(g)
+	if err := e.checkGuards(); err != nil {
+		return nil, err
+	}
 	for _, port := range g.Inputs {
 		want := &tensor.Tensor{DType: port.Node.DType, Shape: sym.EvalAll(port.Node.Shape, dims)}
 		got := inputs[port.Name]
@@ -97,6 +95,9 @@ type evaluator struct {
 	dims    sym.Env
 	given   Values
 	sources []graph.Source
+	// The dimensions that are yet to be measured, and the guards that wait for them.
+	open   map[sym.Expr]bool
+	guards []graph.Guard
 	// unrounded leaves results in the type that their arithmetic is done in.
 	unrounded bool
 }
@@ -162,6 +163,10 @@ func (e *evaluator) compute(n *graph.Node, args []*array) *array {
 		return sortPositions(op, args[0], shape)
 	case graph.Bounded:
 		return bounded(args[0], op.Most.Eval(e.dims))
+	case graph.Measure:
+		return e.measure(op, args[0])
+	case graph.Suppress:
+		return suppress(args, shape)
 	case graph.Sample:
 		return sample(args, shape)
 	case graph.MatMul, graph.Attention:

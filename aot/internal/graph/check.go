@@ -85,6 +85,8 @@ func (n *Node) checkTypes() error {
 		return nil
 	case Loop, Carried, Trip, If, Result:
 		return n.checkControl()
+	case Suppress:
+		return n.checkSuppress()
 	case Input, Constant, Weight, Splat, Iota:
 		least = 0
 	case Scatter, MatMul, Attention, Conv:

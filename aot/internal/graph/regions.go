@@ -15,13 +15,14 @@ type Placement struct {
 	Top    *Region
 	Of     map[*Node]*Region
 	Inside map[*Node][]*Region // a Loop's body, or an If's sides
+	Stage  map[*Node]int       // of Top's nodes, which it orders; nil if nothing is measured
 }
 
 // Place puts each node of Cone(roots, isGiven) in the innermost region that holds all its users,
 // but outside any loop over whose trips it stays the same.
 func Place(roots []*Node, isGiven func(*Node) bool) *Placement {
 	nodes := Cone(roots, isGiven)
-	p := &Placement{new(Region), make(map[*Node]*Region, len(nodes)), map[*Node][]*Region{}}
+	p := &Placement{new(Region), make(map[*Node]*Region, len(nodes)), map[*Node][]*Region{}, nil}
 	for _, root := range roots {
 		p.Of[root] = p.Top
 	}
@@ -47,6 +48,7 @@ func Place(roots []*Node, isGiven func(*Node) bool) *Placement {
 	for _, n := range nodes {
 		p.Of[n].Nodes = append(p.Of[n].Nodes, n)
 	}
+	p.Stage = inStages(p.Top.Nodes)
 	return p
 }
 

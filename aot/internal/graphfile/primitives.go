@@ -24,6 +24,8 @@ var primitives = []primitive{
 	define("sort", func(op *graph.Sort) fields { return fields{"axis": &op.Axis, "descending": &op.Descending} }),
 	define("bounded", func(op *graph.Bounded) fields { return fields{"most": &op.Most} }),
 	define("sample", func(*graph.Sample) fields { return nil }),
+	define("measure", func(op *graph.Measure) fields { return fields{"size": &op.Size} }),
+	define("suppress", func(*graph.Suppress) fields { return nil }),
 	define("matmul", func(*graph.MatMul) fields { return nil }),
 	define("attention", func(op *graph.Attention) fields {
 		return fields{"product": &op.Product, "scores": &op.Scores, "zero_masked": &op.ZeroMasked, "has_length": &op.HasLength}

@@ -17,7 +17,7 @@ type Call struct {
 	Hooks   []Hook
 }
 
-// A RowCall hands one row to a main loop, as Function<Parameters, index type>(Sizes, element, store).
+// A RowCall hands one row to a main loop, as Function<Parameters, index type>(Sizes, Scratch, element, store).
 // The hook element takes k, and store takes col and a result.
 type RowCall struct {
 	Header, Function, Parameters string
@@ -27,6 +27,7 @@ type RowCall struct {
 	// Row is the row's loop variable. Unless it is Item, RowOfItem gives its value.
 	Row, RowOfItem sym.Expr
 	Sizes          []sym.Expr
+	Scratch        *loop.Buffer // nil if it takes none
 	Element        *loop.Value
 	Result         tensor.DType
 	Stores         []loop.Store
@@ -42,6 +43,9 @@ func (c *Call) addIndices(x *indices) {
 func (c *RowCall) addIndices(x *indices) {
 	x.addLoops(c.Item, c.Row)
 	x.add(c.Sizes...)
+	if c.Scratch != nil {
+		x.add(c.Scratch.Size)
+	}
 	x.addValues([]*loop.Value{c.Element}, nil)
 	x.addStores(c.Stores)
 }

@@ -19,6 +19,9 @@ type (
 	// A NamedHook is one that the header defines.
 	NamedHook string
 
+	// A ScratchHook is no function, but the address of memory to work in.
+	ScratchHook struct{ Buffer *loop.Buffer }
+
 	// A ValueHook returns Value.
 	ValueHook struct {
 		Params []string
@@ -80,6 +83,7 @@ type OutputBox struct {
 }
 
 func (NamedHook) hook()      {}
+func (ScratchHook) hook()    {}
 func (*ValueHook) hook()     {}
 func (*IndexHook) hook()     {}
 func (*AddressHook) hook()   {}
@@ -88,6 +92,7 @@ func (*TransformHook) hook() {}
 func (*Epilogue) hook()      {}
 
 func (NamedHook) addIndices(*indices)          {}
+func (ScratchHook) addIndices(*indices)        {}
 func (h *ValueHook) addIndices(x *indices)     { x.addValues([]*loop.Value{h.Value}, nil) }
 func (h *BoxHook) addIndices(x *indices)       { x.addCoordinates(h.Map) }
 func (h *TransformHook) addIndices(x *indices) { x.addValues([]*loop.Value{h.Value}, nil) }

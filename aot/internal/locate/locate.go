@@ -56,7 +56,7 @@ type search struct {
 
 // Run returns what goes wrong with a sample, or nil if nothing does. The sample may lack outputs.
 func (p *Package) Run(ctx context.Context, sample runtime.Sample) (finding *Finding, err error) {
-	s, steps, err := p.newSearch(sample)
+	s, steps, err := p.newSearch(ctx, sample)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func (p *Package) Run(ctx context.Context, sample runtime.Sample) (finding *Find
 	return s.conclude(ctx, sample, values)
 }
 
-func (p *Package) newSearch(sample runtime.Sample) (*search, []*step, error) {
+func (p *Package) newSearch(ctx context.Context, sample runtime.Sample) (*search, []*step, error) {
 	m := p.Manifest
 	index := slices.IndexFunc(m.Entries, func(e *plan.Entry) bool { return sample.Entry == "" || e.Name == sample.Entry })
 	if index < 0 {
@@ -95,7 +95,11 @@ func (p *Package) newSearch(sample runtime.Sample) (*search, []*step, error) {
 		return nil, nil, err
 	}
 	s.dims, s.policy = s.Graph.Bind(sizes), policy.Policy{Precision: m.GetProvenance().GetPrecision()}
-	values := s.entry.Evaluate(sizes, p.Model.Device().Multiprocessors)
+	measured, err := s.measure(ctx, sample)
+	if err != nil {
+		return nil, nil, err
+	}
+	values := s.entry.Evaluate(append(sizes, measured...), p.Model.Device().Multiprocessors)
 	given, err := s.stateBefore(values)
 	if err != nil {
 		return nil, nil, err

@@ -47,6 +47,8 @@ func Inside(step Step) (lists []*[]Step, read **Buffer) {
 		return []*[]Step{&step.Body}, &step.Predicate
 	case *Choice:
 		return []*[]Step{&step.Sides[0], &step.Sides[1]}, &step.Predicate
+	case *Measure:
+		return nil, &step.Buffer
 	}
 	return nil, nil
 }

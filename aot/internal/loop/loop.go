@@ -50,6 +50,7 @@ type Nest struct {
 	Inner    sym.Expr   // the index variable that is folded away
 	Operands []*Value
 	Stores   []Store
+	Scratch  *Buffer // memory that a template works in, and that nothing else touches
 	Origins  []int
 }
 
@@ -141,6 +142,9 @@ func (n *Nest) Writes() []*Buffer {
 		if s.Buffer != nil && !slices.Contains(buffers, s.Buffer) {
 			buffers = append(buffers, s.Buffer)
 		}
+	}
+	if n.Scratch != nil {
+		buffers = append(buffers, n.Scratch)
 	}
 	return buffers
 }

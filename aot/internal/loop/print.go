@@ -39,6 +39,8 @@ func (p *Program) String() string {
 				out.WriteByte('\n')
 				steps(step.Body)
 				out.WriteString("end repeat\n")
+			case *Measure:
+				fmt.Fprintf(&out, "measure %v in %q\n", step.Size, step.Buffer.Name)
 			case *Choice:
 				fmt.Fprintf(&out, "if %q\n", step.Predicate.Name)
 				steps(step.Sides[0])

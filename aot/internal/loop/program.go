@@ -13,7 +13,7 @@ type Program struct {
 	Sources []graph.Source
 }
 
-// A Step is a Kernel, a Parallel, a *Repeat or a *Choice.
+// A Step is a Kernel, a Parallel, a *Repeat, a *Choice or a *Measure.
 type Step interface {
 	// Kernels returns all that the step may launch, each after those that write what it reads.
 	Kernels() []Kernel

@@ -69,6 +69,8 @@ func (l *lowerer) node(g *graph.Graph, n *graph.Node) {
 	case graph.If:
 		l.choose(g, n, op)
 	case graph.Result, graph.Carried, graph.Trip: // Its call or its control flow has defined it.
+	case graph.Measure:
+		l.measure(n, op)
 	case graph.Assert:
 		l.assert(n, op)
 	default:

@@ -29,6 +29,8 @@ func (l *lowerer) define(n *graph.Node, buffer *loop.Buffer) {
 		}
 	case graph.Sample:
 		b.sample(n, buffer)
+	case graph.Suppress:
+		b.suppress(n, buffer)
 	case graph.Conv:
 		b.conv(n, op, buffer)
 	case graph.Concat:
@@ -148,6 +150,9 @@ func (b *body) alongRows(n *graph.Node, kind loop.Kind, axis int, buffer *loop.B
 	row, col := sym.Index("row", sym.Product(rows...)), sym.Index("col", n.Shape[axis])
 	b.add(loop.Nest{Kind: kind, Axes: []sym.Expr{row, col}, Inner: sym.Index("k", x.Shape[axis])}, func(nest *loop.Nest) loop.Store {
 		index := sym.Unravel(row, rows)
+		if graph.Is[graph.Sort](n) && loop.Merges(n.Shape[axis], x.Shape[axis]) {
+			nest.Scratch = b.scratch(n, tensor.Int64, x.Size().Scale(2*loop.RankedWords(x.DType, x.Shape[axis])))
+		}
 		nest.Operands = []*loop.Value{b.read(x, graph.With(index, axis, nest.Inner), loop.Mask{})}
 		return b.store(n, buffer, n.Address(graph.With(index, axis, col)), b.Pool.Result(n.DType, loop.Position(nest.Axes)))
 	})
@@ -162,4 +167,25 @@ func (b *body) sample(n *graph.Node, buffer *loop.Buffer) {
 		}
 		return b.store(n, buffer, row, b.Pool.Result(n.DType, row))
 	})
+}
+
+func (b *body) suppress(n *graph.Node, buffer *loop.Buffer) {
+	row, col, k := sym.Index("row", n.Shape[0]), sym.Index("col", n.Shape[1]), sym.Index("k", n.Shape[1])
+	b.add(loop.Nest{Kind: loop.Suppress{}, Axes: []sym.Expr{row, col}, Inner: k}, func(nest *loop.Nest) loop.Store {
+		boxes := n.Args[0]
+		for _, corner := range sym.Consts(0, 1, 2, 3) {
+			nest.Operands = append(nest.Operands, b.read(boxes, []sym.Expr{row, k, corner}, loop.Mask{}))
+		}
+		for _, setting := range n.Args[1:] {
+			nest.Operands = append(nest.Operands, b.read(setting, []sym.Expr{row}, loop.Mask{}))
+		}
+		nest.Scratch = b.scratch(n, boxes.DType, boxes.Size())
+		return b.store(n, buffer, n.Address([]sym.Expr{row, col}), b.Pool.Result(n.DType, loop.Position(nest.Axes)))
+	})
+}
+
+func (b *body) scratch(n *graph.Node, dtype tensor.DType, size sym.Expr) *loop.Buffer {
+	buffer := b.newBuffer(n, dtype, size)
+	buffer.Name, buffer.Updated = buffer.Name+" scratch", true
+	return buffer
 }

@@ -18,12 +18,15 @@ const alignment = 256
 // An Arena gives each intermediate buffer its offset in bytes.
 type Arena struct {
 	Offsets map[*loop.Buffer]sym.Expr
-	Bytes   sym.Expr
+	Bytes   sym.Expr // by the end of a run
+	// Stages has the size that each stage needs, which mentions no size that is measured later.
+	Stages []sym.Expr
 }
 
 type slot struct {
 	buffers   []*loop.Buffer
 	bytes     sym.Expr
+	stage     int    // the first that uses it, and the last that may make it larger
 	busyUntil moment // when its latest buffer is last touched
 }
 
@@ -31,26 +34,41 @@ type slot struct {
 // ended before any that touches the other starts.
 func Plan(program *loop.Program, p policy.Policy) Arena {
 	var slots []*slot
+	stages, stageOf := loop.Stages(program.Steps), map[*loop.Buffer]int{}
+	for i, steps := range slices.Backward(stages) {
+		for _, buffer := range touched(steps...) {
+			stageOf[buffer] = i
+		}
+	}
 	for _, life := range lifetimes(program) {
-		bytes := life.buffer.Bytes().RoundUp(alignment)
-		s := bestFit(slots, bytes.Typical(), life.first)
+		bytes, stage := life.buffer.Bytes().RoundUp(alignment), stageOf[life.buffer]
+		open := slices.DeleteFunc(slices.Clone(slots), func(s *slot) bool { return s.stage < stage && !s.holds(life.buffer) })
+		s := bestFit(open, bytes.Typical(), life.first)
 		if s == nil || !p.Enabled(policy.ReuseMemory) {
-			s = &slot{}
+			s = &slot{stage: stage}
 			slots = append(slots, s)
 		}
-		if !slices.ContainsFunc(s.buffers, func(b *loop.Buffer) bool { return sym.LessEqual(life.buffer.Bytes(), b.Bytes()) }) {
+		if !s.holds(life.buffer) {
 			s.bytes = sym.Max(s.bytes, bytes)
 		}
 		s.buffers, s.busyUntil = append(s.buffers, life.buffer), life.last
 	}
 	arena := Arena{Offsets: map[*loop.Buffer]sym.Expr{}}
-	for _, s := range slots {
-		for _, buffer := range s.buffers {
-			arena.Offsets[buffer] = arena.Bytes
+	for stage := range stages {
+		for ; len(slots) > 0 && slots[0].stage == stage; slots = slots[1:] {
+			for _, buffer := range slots[0].buffers {
+				arena.Offsets[buffer] = arena.Bytes
+			}
+			arena.Bytes = arena.Bytes.Add(slots[0].bytes)
 		}
-		arena.Bytes = arena.Bytes.Add(s.bytes)
+		arena.Stages = append(arena.Stages, arena.Bytes)
 	}
 	return arena
+}
+
+// holds reports whether s is sure to be large enough for buffer already.
+func (s *slot) holds(buffer *loop.Buffer) bool {
+	return slices.ContainsFunc(s.buffers, func(b *loop.Buffer) bool { return sym.LessEqual(buffer.Bytes(), b.Bytes()) })
 }
 
 // bestFit returns the smallest slot that is free by now and large enough, or else the largest free one.

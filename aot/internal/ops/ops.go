@@ -13,18 +13,21 @@ import (
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/lists"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // A Builder is a graph's builder that also applies operators.
 type Builder struct {
 	*graph.Builder
 	symbolic *symbolic
+	// Ranges, if set, has the last word on the range of a size that depends on data.
+	Ranges func(name string, guess sym.Range) sym.Range
 }
 
 // NewBuilder returns a builder for g. bake, if not nil, is told of each constant node whose value
 // has decided a shape or an attribute, and so cannot change.
 func NewBuilder(g *graph.Graph, bake func(*graph.Node)) *Builder {
-	return &Builder{graph.NewBuilder(g), newSymbolic(bake)}
+	return &Builder{Builder: graph.NewBuilder(g), symbolic: newSymbolic(bake)}
 }
 
 // A Call is one use of an operator.

@@ -26,6 +26,8 @@ func family(kind loop.Kind) template.Family {
 		return rows.Scan
 	case loop.Sort:
 		return rows.Sort
+	case loop.Suppress:
+		return rows.Suppress
 	case loop.Sample:
 		return rows.Sample
 	}

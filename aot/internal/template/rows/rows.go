@@ -1,4 +1,5 @@
-// Package rows is the family of main loops that work on one row at a time: scan.cuh, sort.cuh and sample.cuh.
+// Package rows is the family of main loops that work on one row at a time: scan.cuh, sort.cuh,
+// sample.cuh and suppress.cuh.
 package rows
 
 import (
@@ -12,9 +13,6 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-// maxSelected is the most elements that are cheaper to find one by one than by ranking all.
-const maxSelected = 64
-
 // Scan gives each row a block or, if rows are short or lie across memory, a thread.
 func Scan(_ *template.Context, n *loop.Nest) (kernel.Part, kernel.Block) {
 	length, dtype := n.Inner.Extent(), n.Operands[0].DType
@@ -26,11 +24,17 @@ func Scan(_ *template.Context, n *loop.Nest) (kernel.Part, kernel.Block) {
 	return spread(call, team, 0)
 }
 
-// Sort has a block select the first few of a row, or else a thread rank each element.
+// Sort has a block merge a row, or select its first few; or else a thread rank each element of a short one.
 func Sort(_ *template.Context, n *loop.Nest) (kernel.Part, kernel.Block) {
 	count, length := n.Axes[1].Extent(), n.Inner.Extent()
 	order := fmt.Sprintf("%s, %t", kernel.ValueType(n.Operands[0].DType), n.Kind.(loop.Sort).Descending)
-	if count.Typical() <= maxSelected && length.Typical() > 32 {
+	if n.Scratch != nil {
+		position := [...]string{1: "i32", 2: "i64"}[loop.RankedWords(n.Operands[0].DType, length)]
+		call, team := newCall(n, "sort", "merge_row", tensor.Int64, length, count, n.Axes[0]), teamFor(length)
+		call.Parameters, call.Scratch = fmt.Sprint(order, ", ", team, ", ", position), n.Scratch
+		return spread(call, team, 0)
+	}
+	if _, longest := length.Bounds(); longest > loop.MaxRanked || (count.Typical() <= loop.MaxSelected && length.Typical() > 32) {
 		const rankedBytes = 16
 		call, team := newCall(n, "sort", "select_first", tensor.Int64, length, count), teamFor(length)
 		call.Parameters = fmt.Sprint(order, ", ", team)

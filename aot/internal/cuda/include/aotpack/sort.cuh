@@ -1,4 +1,4 @@
-// The positions of a row's first elements in sorted order. Both algorithms call
+// The positions of a row's first elements in sorted order. Each algorithm calls
 // emit(rank, position) once for each rank below count.
 #pragma once
 
@@ -41,7 +41,7 @@ __device__ __forceinline__ void select_first(Index length, Index count, Read rea
   }
 }
 
-// For any count: a thread counts the elements that precede its own, at position.
+// For a short row: a thread counts the elements that precede its own, at position.
 template <class T, bool Descending, class Index, class Read, class Emit>
 __device__ __forceinline__ void rank_element(Index length, Index count, Index position, Read read,
                                              Emit emit) {
@@ -50,6 +50,56 @@ __device__ __forceinline__ void rank_element(Index length, Index count, Index po
   Index rank = 0;
   for (Index k = 0; k < length && rank < count; ++k) rank += Element{read(k), k}.precedes(own);
   if (rank < count) emit(rank, position);
+}
+
+// Of the first `taken` elements of two sorted runs once they are merged, how many come from a.
+template <class Element, class Index>
+__device__ __forceinline__ Index share_of_first(const Element* a, Index a_length, const Element* b,
+                                                Index b_length, Index taken) {
+  Index low = taken > b_length ? taken - b_length : 0, high = minimum(taken, a_length);
+  while (low < high) {
+    const Index middle = low + (high - low) / 2;
+    if (a[middle].precedes(b[taken - middle - 1])) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+// For any length and count: the block of Threads merges runs of twice the width in each pass, from
+// one of the row's two copies in scratch to the other. A thread makes the same stretch of every
+// pass's result, and searches only for where that starts, so the work is n log n.
+template <class T, bool Descending, int Threads, class Position, class Index, class Read,
+          class Emit>
+__device__ __forceinline__ void merge_row(Index length, Index count, Index row, i64* scratch,
+                                          Read read, Emit emit) {
+  using Element = Ranked<T, Position, Descending>;
+  Element* from = reinterpret_cast<Element*>(scratch) + 2 * row * length;
+  Element* to = from + length;
+  for (Index k = threadIdx.x; k < length; k += Threads) from[k] = {read(k), Position(k)};
+  __syncthreads();
+
+  const Index stretch = (length + Threads - 1) / Threads;
+  const Index first = Index(threadIdx.x) * stretch, last = minimum(first + stretch, length);
+  for (Index width = 1; width < length; width *= 2) {
+    for (Index k = first; k < last;) {
+      const Index start = k & -(2 * width);
+      const Index a_length = minimum(width, length - start);
+      const Index b_length = minimum(width, length - start - a_length);
+      const Element *a = from + start, *b = a + a_length;
+      Index i = share_of_first(a, a_length, b, b_length, k - start), j = k - start - i;
+      for (const Index end = minimum(last, start + a_length + b_length); k < end; ++k) {
+        to[k] = j == b_length || (i < a_length && a[i].precedes(b[j])) ? a[i++] : b[j++];
+      }
+    }
+    __syncthreads();
+    Element* const merged = to;
+    to = from;
+    from = merged;
+  }
+  for (Index rank = threadIdx.x; rank < count; rank += Threads) emit(rank, from[rank].position);
 }
 
 }  // namespace aotpack
