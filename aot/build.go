@@ -54,7 +54,7 @@ func Build(ctx context.Context, o Options) error {
 	}
 	defer source.Release()
 	o.announce(open)
-	settings.Policy.MayLimit = mayLimit(source, open)
+	settings.Policy.MayLimit = o.mayLimit(source, open)
 	optimizing := o.progress("optimizing the graph", 0)
 	g, err := optimize(source, settings.Policy)
 	optimizing.Done()

@@ -41,13 +41,20 @@ func dimFlag(d onnx.OpenDim) string {
 	return "--dim " + value
 }
 
-// mayLimit lets a guard bound a size that the inputs' shapes decide, if an open dimension has a part in it.
-func mayLimit(g *graph.Graph, open []onnx.OpenDim) func(sym.Expr) bool {
+// mayLimit lets a guard bound a size that the host knows, if an open dimension or one that depends on
+// data has a part in it.
+func (o Options) mayLimit(g *graph.Graph, open []onnx.OpenDim) func(sym.Expr) bool {
+	measures := g.Measures()
+	isMeasured := func(v sym.Expr) bool {
+		_, isRanged := o.Dims[v.Name()]
+		return !isRanged && slices.ContainsFunc(measures, func(n *graph.Node) bool { return n.Op == graph.Measure{Size: v} })
+	}
 	isUnknown := func(v sym.Expr) bool {
-		return !slices.ContainsFunc(g.Dims, func(d graph.Dim) bool { return d.Var == v })
+		return !isMeasured(v) && !slices.ContainsFunc(g.Dims, func(d graph.Dim) bool { return d.Var == v })
 	}
 	return func(size sym.Expr) bool {
-		return !slices.ContainsFunc(size.Vars(), isUnknown) && slices.ContainsFunc(open, func(d onnx.OpenDim) bool { return mentions(size, d) })
+		return !slices.ContainsFunc(size.Vars(), isUnknown) &&
+			(slices.ContainsFunc(size.Vars(), isMeasured) || slices.ContainsFunc(open, func(d onnx.OpenDim) bool { return mentions(size, d) }))
 	}
 }
 

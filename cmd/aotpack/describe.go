@@ -148,7 +148,7 @@ func describeEntry(e *plan.Entry, archs []string) entryDescription {
 		}
 		d.FixedInputs = append(d.FixedInputs, port)
 	}
-	for _, dim := range e.Dims {
+	for _, dim := range e.AllDims() {
 		d.Dims = append(d.Dims, dimDescription{dim.Name, dim.Min, dim.Typical, dim.Max})
 	}
 	values := e.Evaluate(dataset.TypicalDims(e), report.TypicalMultiprocessors)
@@ -158,7 +158,9 @@ func describeEntry(e *plan.Entry, archs []string) entryDescription {
 	}
 	for _, arch := range archs {
 		variant := e.VariantFor(arch, values)
-		d.WorkspaceBytes = max(d.WorkspaceBytes, values[variant.WorkspaceBytes])
+		for _, stage := range variant.Stages() {
+			d.WorkspaceBytes = max(d.WorkspaceBytes, values[stage.WorkspaceBytes])
+		}
 		d.Launches[arch] = 0
 		for _, launch := range variant.Launches() {
 			if !launch.Skipped(values) {

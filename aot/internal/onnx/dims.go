@@ -160,9 +160,9 @@ func (im *importer) inputShapes(inputs []*onnxpb.Value) (shapes []graph.Shape, d
 	return shapes, dims
 }
 
-// checkNames refuses a range or a formula of the user's that would have no effect.
-func (s *sizing) checkNames(inputs []*onnxpb.Value) {
-	var known []string
+// checkNames refuses a range or a formula of the user's that would have no effect. It returns the
+// names of the inputs' dimensions.
+func (s *sizing) checkNames(inputs []*onnxpb.Value) (known []string) {
 	for _, a := range s.openAxes(inputs, nil, nil) {
 		known = append(known, lists.Each(a.size.Vars(), sym.Expr.Name)...)
 	}
@@ -170,6 +170,7 @@ func (s *sizing) checkNames(inputs []*onnxpb.Value) {
 	known = slices.Compact(known)
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(s.options.Dims)), slices.Sorted(maps.Keys(s.options.Formulas))) {
 		switch {
+		case ops.IsMeasuredName(name) && s.options.Formulas[name] == "": // Only the whole import can tell.
 		case known == nil:
 			graph.Failf("--dim %s: the model's inputs have fixed shapes; export it with dynamic shapes, or drop the flag", name)
 		case !slices.Contains(known, name):
@@ -181,4 +182,5 @@ func (s *sizing) checkNames(inputs []*onnxpb.Value) {
 			}
 		}
 	}
+	return known
 }

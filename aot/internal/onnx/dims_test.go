@@ -137,12 +137,11 @@ func TestResizeMultipliesInFloat32(t *testing.T) {
 	}
 }
 
-func TestSizesWithoutAFormulaAreRefused(t *testing.T) {
+func TestSizesWithoutAFormulaAreMeasured(t *testing.T) {
 	m := onnxtest.New(20)
 	size := m.Op("Exp", m.Op("Cast", m.Op("Shape", m.Input("x", f32, "n")), attrs{"to": f32}))
 	m.Output("y", m.Op("ConstantOfShape", m.Op("Cast", size, attrs{"to": i64})))
-	_, err := Import(m.Save(t), Options{Dims: ranges{"n": {1, 1, 20}}})
-	expectError(t, err, "no formula", "--dim")
+	expect(t, mustImport(t, m.Save(t), Options{Dims: ranges{"n": {1, 1, 20}}}), tensors{"x": counting(3)}, tensor.New(f32, 20))
 	expect(t, mustImport(t, m.Save(t), Options{Dims: ranges{"n": {2, 2, 2}}}), tensors{"x": counting(2)}, tensor.New(f32, 7))
 }
 
@@ -170,8 +169,9 @@ func TestFixedInputs(t *testing.T) {
 	m.Input(m.Weight("old-style weight", row(1, 1)), f32, 2)
 	target := m.Input("target", i64, 2)
 	m.Output("y", m.Op("Reshape", m.Op("Mul", m.Input("x", f32, 2), "old-style weight"), target))
-	_, err := Import(m.Save(t), Options{})
-	expectError(t, err, "depends on the data", "--const target=VALUE")
+	axes, _ := example{opset: 20, operator: "Unsqueeze", x: row(1), more: inputs(list(0))}.ofInputs()
+	_, err := Import(axes.Save(t), Options{})
+	expectError(t, err, "depends on the data", "--const b=VALUE")
 
 	g := mustImport(t, m.Save(t), Options{Consts: tensors{"target": list(2, 1)}})
 	if len(g.Inputs) != 1 || g.Inputs[0].Position != 1 || len(g.Fixed) != 1 || g.Fixed[0].Position != 0 {

@@ -61,7 +61,7 @@ func (im *importer) declareInputs(top *scope, declared []*onnxpb.Value, options 
 			graph.Failf("a shape is given for %q, but the model's inputs are %q", name, onnxpb.ValueNames(open))
 		}
 	}
-	im.sizing.checkNames(inputs)
+	im.named = im.sizing.checkNames(inputs)
 	var shapes []graph.Shape
 	shapes, im.Graph.Dims = im.inputShapes(open)
 	im.Origins = nil

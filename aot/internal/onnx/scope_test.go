@@ -35,7 +35,7 @@ func withBranches() *model {
 	x := m.Input("x", f32, "n")
 	then, otherwise := m.Branch(), m.Branch()
 	then.Output("a", then.Op("Mul", x, then.Scalar(f32, 2)))
-	otherwise.Output("b", otherwise.Op("NonZero", x))
+	otherwise.Output("b", otherwise.Op("ImageDecoder", x))
 	m.Output("y", m.Op("If", m.Op("Greater", m.Op("Size", x), m.Scalar(i64, 1)), attrs{"then_branch": then, "else_branch": otherwise}))
 	return m
 }
@@ -44,7 +44,7 @@ func TestIf(t *testing.T) {
 	path := withBranches().Save(t)
 	expect(t, mustImport(t, path, Options{Dims: ranges{"n": {2, 2, 8}}}), tensors{"x": row(1, 2)}, row(2, 4))
 	_, err := Import(path, Options{Dims: ranges{"n": {1, 1, 1}}})
-	expectError(t, err, "NonZero")
+	expectError(t, err, "ImageDecoder")
 	_, err = Import(path, Options{Dims: ranges{"n": {1, 2, 8}}})
 	expectError(t, err, "If node", "differs within the ranges")
 }
@@ -68,12 +68,12 @@ func TestOneMessageListsEveryUnsupportedOperator(t *testing.T) {
 	body.Output("out", body.Op("acme::Frobnicate", "in"))
 	m.Function("local::F", []string{"in"}, nil, body)
 	x := m.Op("local::F", m.Op("local::F", m.Input("x", f32, "no range")))
-	for _, name := range []string{"NonZero", "Loop", "StringConcat", "SequenceAt"} {
+	for _, name := range []string{"ImageDecoder", "Loop", "StringConcat", "SequenceAt"} {
 		x = m.Op(name, x)
 	}
 	m.Output("y", x)
 	_, err := Import(m.Save(t), Options{})
-	expectError(t, err, `acme::Frobnicate (2 nodes, such as "Frobnicate_1")`, `NonZero (1 node, "NonZero_4"): the shape of its result depends on the data`,
+	expectError(t, err, `acme::Frobnicate (2 nodes, such as "Frobnicate_1")`, `ImageDecoder (1 node, "ImageDecoder_4"): decoding images`,
 		"loops are", "strings are", "sequences are", "user-defined kernel")
 }
 

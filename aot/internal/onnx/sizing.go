@@ -40,6 +40,10 @@ type findings struct {
 	labels map[string]sym.Expr
 	// open has the dimensions whose ranges were guessed.
 	open []OpenDim
+	// named has the names of the inputs' dimensions, and measured those of the sizes that depend on data.
+	named, measured []string
+	// usesLimit is set if the range of a measured size ends at the limit.
+	usesLimit bool
 	// tableRoom has slacks that are negative where a Gather is sure to fail.
 	tableRoom []sym.Expr
 	// stretched has the answers to the builder's Stretches.
@@ -76,7 +80,11 @@ func (s *sizing) settle() trial {
 // try imports the model. Sizes that stretch make longer formulas, which may be why it fails.
 func (s *sizing) try() trial {
 	im := newImporter(s)
-	t := trial{im, graph.Catch(func() { im.model(s.file.Model, s.options) })}
+	im.Ranges = im.measuredRange
+	t := trial{im, graph.Catch(func() {
+		im.model(s.file.Model, s.options)
+		im.checkMeasuredNames()
+	})}
 	if t.err != nil && im.hasStretched() {
 		strict := *s
 		strict.isStrict = true
@@ -131,7 +139,7 @@ func (s *sizing) widest() trial {
 	var furthest trial
 	for s.limit = largestOpenSize; s.limit >= leastOpenLimit; s.limit /= 4 {
 		t := s.try()
-		if t.err == nil || len(t.open) == 0 {
+		if t.err == nil || (len(t.open) == 0 && !t.usesLimit) {
 			return t
 		}
 		if furthest.importer == nil || len(t.Graph.Sources) >= len(furthest.Graph.Sources) {

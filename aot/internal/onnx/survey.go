@@ -14,7 +14,7 @@ import (
 
 // refusals give the reason why an operator has no place in a plan.
 var refusals = []struct{ reason, operators string }{
-	{"the shape of its result depends on the data", "Compress ImageDecoder NonMaxSuppression NonZero Unique"},
+	{"decoding images is not supported", "ImageDecoder"},
 	{"loops are not supported", "Loop Scan SequenceMap"},
 	{"strings are not supported", "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer"},
 	{"sequences are not supported (PyTorch's exporter removes most with optimize=True)", "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SplitToSequence"},

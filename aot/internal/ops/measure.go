@@ -3,6 +3,8 @@ package ops
 // This file turns values into sizes: by a formula where there is one, and otherwise by a measure.
 
 import (
+	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -15,19 +17,19 @@ import (
 )
 
 const (
-	// maxMeasured bounds a size that depends on data, so that it can be a side of a matrix product.
-	maxMeasured = math.MaxInt32
+	// MaxMeasured bounds a size that depends on data, so that it can be a side of a matrix product.
+	MaxMeasured = math.MaxInt32
 	// typicalMeasured is the guess at one that nothing in the model bounds.
 	typicalMeasured = 256
 )
 
 // unbounded is the range of a size that could be anything.
-var unbounded = sym.Range{Typical: typicalMeasured, Max: maxMeasured}
+var unbounded = sym.Range{Typical: typicalMeasured, Max: MaxMeasured}
 
 // upTo is the range of a size that is at most the given one, and typically about as large.
 func upTo(size sym.Expr) sym.Range {
 	_, most := size.Bounds()
-	most = min(max(most, 0), maxMeasured)
+	most = min(max(most, 0), MaxMeasured)
 	return sym.Range{Typical: min(max(size.Typical(), 1), most), Max: most}
 }
 
@@ -53,8 +55,7 @@ func (c *call) measure(value *graph.Node, sizes sym.Range) sym.Expr {
 		sizes = c.Ranges(name, sizes)
 	}
 	inside := c.Map(graph.And, c.Map(graph.LessEqual, c.integer(sizes.Min), value), c.Map(graph.LessEqual, value, c.integer(sizes.Max)))
-	c.Assert(inside, "a size is negative, or outside the range of "+strconv.FormatInt(sizes.Min, 10)+" to "+
-		strconv.FormatInt(sizes.Max, 10)+" that the dimension "+name+" has")
+	c.Assert(inside, fmt.Sprintf("the data gives the dimension %s a size outside its range of %d to %d", name, sizes.Min, sizes.Max))
 	return c.Measure(value, sym.Dim(name, sizes))
 }
 
@@ -71,6 +72,13 @@ func (c *call) measureName() string {
 			return name
 		}
 	}
+}
+
+// IsMeasuredName reports whether a size that depends on data could have the name.
+func IsMeasuredName(name string) bool {
+	stem, number, _ := strings.Cut(name, "_")
+	_, err := strconv.Atoi(number)
+	return err == nil && slices.ContainsFunc(slices.Collect(maps.Keys(operators)), func(operator string) bool { return strings.ToLower(operator) == stem })
 }
 
 func (c *call) integer(v int64) *graph.Node { return c.Splat(graph.Int(tensor.Int64, v), nil) }

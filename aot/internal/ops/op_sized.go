@@ -21,7 +21,7 @@ var sizedOperators = map[string]operator{
 	"Unique":            {unique, 1, "axis sorted"},
 
 	"ConstantOfShape": sizedBy("ConstantOfShape", 0, anySizes),
-	"Expand":          sizedBy("Expand", 1, anySizes),
+	"Expand":          sizedBy("Expand", 1, expandedSizes),
 	"Pad":             sizedBy("Pad", 1, pads),
 	"Reshape":         sizedBy("Reshape", 1, reshapedSizes),
 	"Split":           sizedBy("Split", 1, partsOfAxis(0)),
@@ -74,6 +74,24 @@ func (c *call) measureAll(values []*graph.Node, sizes sym.Range) []sym.Expr {
 
 func anySizes(c *call, values []*graph.Node) []sym.Expr { return c.measureAll(values, unbounded) }
 
+// expandedSizes leaves an axis as it is where a 1 is asked for.
+func expandedSizes(c *call, values []*graph.Node) []sym.Expr {
+	shape := c.in(0).Shape
+	for k := max(len(values)-len(shape), 0); k < len(values); k++ {
+		size := shape[k+len(shape)-len(values)]
+		if _, ok := c.formula(values[k]); ok || size == sym.One {
+			continue
+		}
+		own := c.Iota(nil, size)
+		values[k] = c.where(c.Map(graph.Equal, values[k], c.integer(1)), own, values[k])
+		if least, _ := size.Bounds(); least > 1 {
+			c.Assert(c.Map(graph.Equal, values[k], own), "an axis of size "+size.String()+" cannot be expanded to another")
+			values[k] = own
+		}
+	}
+	return anySizes(c, values)
+}
+
 func partsOfAxis(fallback int64) func(*call, []*graph.Node) []sym.Expr {
 	return func(c *call, values []*graph.Node) []sym.Expr {
 		sizes := upTo(c.in(0).Shape[c.axis(c.in(0), fallback)])
@@ -83,7 +101,7 @@ func partsOfAxis(fallback int64) func(*call, []*graph.Node) []sym.Expr {
 
 // pads measures what is added and what is cut, since no dimension is negative.
 func pads(c *call, values []*graph.Node) []sym.Expr {
-	added := c.shared(sym.Range{Typical: 1, Max: maxMeasured}, values)
+	added := c.shared(sym.Range{Typical: 1, Max: MaxMeasured}, values)
 	return lists.Each(values, func(pad *graph.Node) sym.Expr {
 		if known, ok := c.formula(pad); ok {
 			return known
@@ -110,7 +128,8 @@ func reshapedSizes(c *call, values []*graph.Node) []sym.Expr {
 			values[axis] = c.where(is(value, -1), rest, copied[axis])
 		}
 	}
-	return c.measureAll(values, upTo(x.Size()))
+	orOne := func(size sym.Expr) sym.Expr { return sym.Max(size, sym.One) }
+	return c.measureAll(values, upTo(sym.Product(lists.Each(x.Shape, orOne)...)))
 }
 
 // stepsBetween counts, as an int64, the steps from start that stay before end. All are int64s.

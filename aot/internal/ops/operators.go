@@ -26,7 +26,7 @@ const (
 )
 
 // operators is every supported operator. docs/operators.md is generated from it.
-var operators = joined(standardOperators, randomOperators, controlOperators, quantizedOperators, fusedOperators, recurrentOperators)
+var operators = joined(standardOperators, randomOperators, controlOperators, quantizedOperators, fusedOperators, recurrentOperators, sizedOperators)
 
 func joined(tables ...map[string]operator) map[string]operator {
 	all := map[string]operator{}
