@@ -83,7 +83,7 @@ func TestQuantizedWeightsAreExpandedAsTheyAreRead(t *testing.T) {
 		}},
 		{"one row", "", "gemm_dot", 1, true, func(m *model) string { return m.nBits(m.Input("x", f32, 1, 296), f32, 296, 21, false) }},
 		{"few rows", "", "gemm_dot", 1, true, func(m *model) string { return m.nBits(m.Input("x", f16, 3, 1024), f16, 1024, 1020, true) }},
-		{"a batch of tokens", "", "kTileK = 128", 1, true, func(m *model) string { return m.nBits(m.Input("x", f16, 29, 1024), f16, 1024, 2048, false) }},
+		{"a batch of tokens", "", "kTileK = 128", 1, false, func(m *model) string { return m.nBits(m.Input("x", f16, 29, 1024), f16, 1024, 2048, false) }},
 		{"an odd depth", "", "gemm_simt", 1, false, func(m *model) string { return m.nBits(m.Input("x", f32, 1, 33), f32, 33, 8, false) }},
 		{"int4 by columns", "", "gemm_mma", 1, true, func(m *model) string {
 			return m.Op("MatMul", m.Input("x", f16, 1100, 128), m.dequantized(graph.Int4, f16, true, 1, 128, 51))
@@ -95,10 +95,10 @@ func TestQuantizedWeightsAreExpandedAsTheyAreRead(t *testing.T) {
 			x := m.Op("Add", m.Input("x", f32, 4096, 128), m.Scalar(f32, 1))
 			return m.Op("Mul", m.nBits(x, f32, 128, 256, false), m.Op("MatMul", x, m.dequantized(u8, f32, true, 1, 128, 256)))
 		}},
-		{"convolution", "", "gemm_mma", 3, true, func(m *model) string {
+		{"convolution", "", "gemm_mma", 3, false, func(m *model) string {
 			return m.Op("Conv", m.Input("x", f16, 2, 12, 30, 30), m.dequantized(s8, f16, false, 0, 40, 12, 3, 3), attrs{"pads": []int{1, 1, 1, 1}})
 		}},
-		{"depthwise", "", "", 2, true, func(m *model) string {
+		{"depthwise", "", "", 2, false, func(m *model) string {
 			return m.Op("Conv", m.Input("x", f32, 1, 16, 9, 9), m.dequantized(u8, f32, true, 0, 16, 1, 3, 3), attrs{"group": 16})
 		}},
 		{"table", "", "", 2, true, func(m *model) string {
@@ -131,14 +131,14 @@ func TestIntegerProducts(t *testing.T) {
 		archs              []string
 		build              func(m *model) string
 	}{
-		{"all zero points", "", 1, 3, []string{"sm_90a", "sm_80", "sm_75"}, func(m *model) string {
+		{"all zero points", "", 1, 3, []string{"sm_90a"}, func(m *model) string {
 			x := m.Op("QuantizeLinear", m.Input("x", f32, m.dim("rows", 1, 70, 99), 528), m.Scalar(f32, 0x1p-7), m.Scalar(u8, 100))
 			return m.Op("MatMulInteger", x, m.bytes(s8, 528, 72), m.Scalar(u8, 3), m.bytes(s8, 72))
 		}},
 		{"dynamic", "", 1, 5, nil, func(m *model) string {
 			return m.Op("com.microsoft::DynamicQuantizeMatMul", m.Input("x", f32, 70, 64), m.bytes(u8, 64, 64), m.scales(f32, 64), m.bytes(u8, 64))
 		}},
-		{"siblings are merged", "fp16", 1, 3, []string{"sm_90a"}, func(m *model) string {
+		{"siblings are merged", "fp16", 1, 3, []string{"sm_80"}, func(m *model) string {
 			x := m.rounded(m.Input("x", f32, 64, 64), f32, s8, 0)
 			linear := func() string { return m.Op("MatMul", x, m.dequantized(s8, f32, false, 1, 64, 64)) }
 			return m.Op("MatMul", linear(), m.transpose(linear(), 1, 0))

@@ -116,7 +116,9 @@ func cast(text string, from, to tensor.DType) string {
 	switch {
 	case to == tensor.Float8E4M3:
 		return "to_float(to_e4m3(" + text + "))"
-	case kernel.IsNarrow(to) && from != tensor.Int8 && from != tensor.Uint8: // which it holds exactly
+	case (from == tensor.Int8 || from == tensor.Uint8) && kernel.ValueType(to) == "float": // which holds it exactly
+		return "byte_to_float(" + text + ")"
+	case kernel.IsNarrow(to):
 		return fmt.Sprintf("round_to<%s>(%s)", kernel.StoredType(to), text)
 	case to == tensor.Bool:
 		return text + " != 0"

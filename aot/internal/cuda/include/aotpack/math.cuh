@@ -115,6 +115,12 @@ __device__ __forceinline__ To to_integer(From x) {
   }
 }
 
+// Floats from 2^23 to 2^24 count in ones. That spares the conversion unit, which would limit the
+// pace at which weights are expanded.
+__device__ __forceinline__ float byte_to_float(i32 x) {
+  return __uint_as_float(0x4b400000 + x) - 0x1.8p23f;
+}
+
 // to_integer for an x that is NaN or small. The caller keeps the low byte.
 __device__ __forceinline__ i32 to_byte(float x) { return i32(x == x ? x : 0); }
 
