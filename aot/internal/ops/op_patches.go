@@ -51,11 +51,40 @@ func maxUnpool(c *call) *graph.Node {
 	for k, size := range w.input {
 		shape = append(shape, size.Offset(-1).Scale(w.strides[k]).Add(w.kernel[k]).Sub(w.before[k]).Sub(w.after[k]))
 	}
-	if c.optional(2) != nil {
+	indices := c.Cast(c.Conform(needIndices(c.in(1)), x.Shape), tensor.Int64)
+	if inferred := shape; c.optional(2) != nil {
 		shape = needLength("output_shape", c.requiredShape(2), x.Rank())
+		indices = c.offsetsIn(shape, inferred, indices, w)
 	}
 	zeros := c.Splat(graph.Int(x.DType, 0), graph.Shape{sym.Product(c.checked(shape)...)})
-	return c.Reshape(c.scatter(zeros, x, []*graph.Node{c.Conform(c.in(1), x.Shape)}), shape)
+	return c.Reshape(c.scatter(zeros, x, []*graph.Node{indices}), shape)
+}
+
+// offsetsIn returns a pool's indices as offsets in shape. Versions of ONNX disagree on whether they
+// are that already, or count in the inferred shape. A pool's index lies in its own window, so the
+// second reading is taken just where all indices fit it and some do not fit the first.
+func (c *call) offsetsIn(shape, inferred graph.Shape, indices *graph.Node, w *window) *graph.Node {
+	if slices.Equal(shape[1:], inferred[1:]) {
+		return indices
+	}
+	own := graph.Coords(indices.Shape)
+	read := func(sizes graph.Shape) (offsets, fit *graph.Node) {
+		rest, fit := indices, c.Splat(graph.Int(tensor.Bool, 1), nil)
+		for axis := len(sizes) - 1; axis >= 0; axis-- {
+			size, first, length := c.Iota(nil, sym.Max(sizes[axis], sym.One)), own[axis], sym.One
+			if axis >= 2 {
+				first, length = w.tap(axis-2, own[axis], sym.Expr{}), w.kernel[axis-2]
+			}
+			at := c.Map(graph.Rem, rest, size)
+			inWindow := c.Map(graph.And, c.Map(graph.LessEqual, c.Iota(indices.Shape, first), at), c.less(at, c.Iota(indices.Shape, first.Add(length))))
+			rest, fit = c.div(rest, size), c.Map(graph.And, fit, c.Map(graph.And, inWindow, c.less(at, c.Iota(nil, shape[axis]))))
+			offsets = c.addOptional(c.mul(at, c.Iota(nil, sym.Product(shape[axis+1:]...))), offsets)
+		}
+		return offsets, c.Reduce(graph.Min, fit, graph.Axes(0, len(sizes))...)
+	}
+	_, fitsGiven := read(shape)
+	moved, fitsInferred := read(inferred)
+	return c.where(c.Map(graph.And, fitsInferred, c.Map(graph.Not, fitsGiven)), moved, indices)
 }
 
 // deformConv interpolates each tap at its offset, and multiplies those columns by the weights.
