@@ -82,3 +82,24 @@ func TestMoreShufflesTakeFewMoreKernels(t *testing.T) {
 		t.Errorf("%d kernels", got)
 	}
 }
+
+// With 24 channels, no two shuffles simplify into one.
+func shuffles(t *testing.T, count int, between string) *model {
+	m := newModel(t)
+	x := m.Input("x", f32, 24, 4)
+	for range count {
+		x = m.Op("Reshape", m.transpose(m.Op("Reshape", m.Op(between, x), m.Ints(2, 12, 4)), 1, 0, 2), m.Ints(24, 4))
+	}
+	m.Output("y", x)
+	return m
+}
+
+func TestChainsOfShufflesKeepTheirIndicesShort(t *testing.T) {
+	for _, between := range []string{"Identity", "Neg"} {
+		if got := shuffles(t, 40, between).kernelCount(); got > 4 {
+			t.Errorf("%d kernels for shuffles with %s between them", got, between)
+		}
+	}
+	slow(t)
+	shuffles(t, 25, "Identity").verify(0)
+}

@@ -42,11 +42,15 @@ func (b *Builder) View(x *Node, shape Shape, view View) *Node {
 			view.Fill = inner.Fill
 		}
 		if inner.Mask == nil || inner.Fill == view.Fill {
+			index, short := Compose(x, view.Index)
+			if !short { // A copy stands between the views, and may be stored.
+				return b.Node(view, x.DType, shape, b.Node(Map{Cast}, x.DType, x.Shape, x))
+			}
 			defer func(origins []int) { b.Origins = origins }(b.Origins)
 			if b.Origins = MergeOrigins(b.Origins, x.Origins); len(b.Origins) > maxViewOrigins {
 				b.Origins = slices.Clone(b.Origins[len(b.Origins)-maxViewOrigins:])
 			}
-			return b.View(x.Args[0], shape, View{sym.SubstAll(inner.Index, at), append(view.Mask, sym.SubstAll(inner.Mask, at)...), view.Fill})
+			return b.View(x.Args[0], shape, View{index, append(view.Mask, sym.SubstAll(inner.Mask, at)...), view.Fill})
 		}
 	}
 	return b.Node(view, x.DType, shape, x)

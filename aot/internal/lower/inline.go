@@ -8,6 +8,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/policy"
+	"github.com/aotpack/aotpack/aot/internal/sym"
 )
 
 // A use is one way in which a nest reaches a node. Paths that differ only by pointwise steps read
@@ -15,6 +16,8 @@ import (
 type use struct {
 	reads int64
 	depth int // the nodes that it has led to so far
+	// index is that of the element that it reads, or nil if it has come through no view.
+	index []sym.Expr
 }
 
 const (
@@ -44,9 +47,11 @@ func chooseStored(g *graph.Graph, outputs []*graph.Node, fused heads, f flow, p 
 	}
 	cheap := findCheap(nodes, stored)
 	maps.Copy(cheap, expansions.Parts)
+	unstorable := map[*graph.Node]bool{}
+	maps.Copy(unstorable, expansions.Parts)
 	for _, inside := range fused {
 		for _, n := range inside {
-			stored[n], cheap[n] = false, true
+			stored[n], cheap[n], unstorable[n] = false, true, true
 		}
 	}
 	for _, n := range slices.Backward(nodes) {
@@ -59,6 +64,10 @@ func chooseStored(g *graph.Graph, outputs []*graph.Node, fused heads, f flow, p 
 			stored[n] = true
 			p.Explainf(policy.Inline, "%s is not inlined: its %d elements are read %d times", loop.Describe(g.Sources, n.Origins), n.TypicalSize(), reads)
 		}
+		if !stored[n] && !unstorable[n] && lengthens(n, uses[n]) {
+			stored[n] = true
+			p.Explainf(policy.Inline, "%s is not inlined: its index would be too long", loop.Describe(g.Sources, n.Origins))
+		}
 		own := uses[n]
 		if stored[n] {
 			own = []*use{{reads: n.TypicalSize()}}
@@ -67,7 +76,7 @@ func chooseStored(g *graph.Graph, outputs []*graph.Node, fused heads, f flow, p 
 			for _, u := range own {
 				u = passOn(u, n, i)
 				if times := f.repeats(n, i); times > 1 {
-					u = &use{min(u.reads, math.MaxInt32<<20) * times, u.depth}
+					u = &use{min(u.reads, math.MaxInt32<<20) * times, u.depth, u.index}
 				}
 				if !slices.Contains(uses[arg], u) && len(uses[arg]) <= maxUses {
 					uses[arg] = append(uses[arg], u)
@@ -90,14 +99,14 @@ func passOn(u *use, n *graph.Node, i int) *use {
 	case graph.Map, graph.Bounded:
 		return u
 	case graph.View:
-		return &use{u.reads, u.depth}
+		return &use{u.reads, u.depth, u.through(n)}
 	case graph.Gather:
 		if i > 0 {
 			return u
 		}
-		return &use{u.reads, u.depth}
+		return &use{u.reads, u.depth, nil}
 	case graph.Concat:
-		return &use{int64(float64(u.reads) * float64(arg.TypicalSize()) / float64(n.TypicalSize())), u.depth}
+		return &use{int64(float64(u.reads) * float64(arg.TypicalSize()) / float64(n.TypicalSize())), u.depth, u.index}
 	}
 	return &use{reads: arg.TypicalSize()}
 }

@@ -18,6 +18,9 @@ func (limit TooLongError) Error() string {
 	return fmt.Sprintf("the formula for a size or an index is longer than the limit of %d symbols", int(limit))
 }
 
+// Length returns the number of symbols in e, written out in full.
+func (e Expr) Length() int { return e.identity().length }
+
 func checkLength(length int, indexed bool) {
 	switch {
 	case indexed && length > MaxIndexLength:
