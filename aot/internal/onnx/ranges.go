@@ -42,12 +42,13 @@ var (
 func (im *importer) guessRange(name string, input *onnxpb.Value, axis int) OpenDim {
 	rank, limit := len(onnxpb.AxesOf(input)), im.sizing.limit
 	d := OpenDim{Name: name, Dim: Dim{Min: 1, Typical: 128, Max: limit}}
+	isNamed := name != axisKey(input, axis)
 	switch {
-	case batchName.MatchString(name):
+	case isNamed && batchName.MatchString(name):
 		d.Typical, d.isBatch = 8, true
-	case im.isAppendedTo(input, axis) || cacheName.MatchString(name):
+	case im.isAppendedTo(input, axis) || (cacheName.MatchString(name) && (isNamed || axis > 0)):
 		d.Min = 0
-	case axis == 0 && rank > 1 && !lengthName.MatchString(name):
+	case axis == 0 && rank > 1 && (!isNamed || !lengthName.MatchString(name)):
 		d.Typical, d.isBatch = 8, true
 	case audioName.MatchString(name) && axis == rank-1:
 		d.Typical = 16000
