@@ -33,7 +33,7 @@ func Inspect(path string) (report Inspection, err error) {
 	s := newSizing(f, Options{})
 	t := s.settle()
 	if t.err == nil {
-		report.Dims = s.chosen
+		report.Dims = t.sizing.chosen
 		return report, nil
 	}
 	// A limit that is too large or too small makes blockers of its own.

@@ -70,7 +70,7 @@ func (f *File) Import(options Options) (*graph.Graph, error) {
 		return nil, fmt.Errorf("%s: %w", f.Path, cmp.Or(err, t.err))
 	}
 	if options.Chosen != nil {
-		*options.Chosen = s.chosen
+		*options.Chosen = t.sizing.chosen
 	}
 	return t.Graph, nil
 }

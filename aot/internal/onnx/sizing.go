@@ -74,25 +74,25 @@ func (s *sizing) settle() trial {
 			t = decide(t)
 		}
 	}
-	return t
-}
-
-// try imports the model. Sizes that stretch make longer formulas, which may be why it fails.
-func (s *sizing) try() trial {
-	im := newImporter(s)
-	im.Ranges = im.measuredRange
-	t := trial{im, graph.Catch(func() {
-		im.model(s.file.Model, s.options)
-		im.checkMeasuredNames()
-	})}
-	if t.err != nil && im.hasStretched() {
-		strict := *s
+	// Sizes that stretch make longer formulas, which may be why it failed.
+	if t.err != nil && t.hasStretched() {
+		strict := newSizing(s.file, s.options)
 		strict.isStrict = true
-		if second := strict.try(); second.err == nil {
+		if second := strict.settle(); second.err == nil {
 			return second
 		}
 	}
 	return t
+}
+
+// try imports the model once.
+func (s *sizing) try() trial {
+	im := newImporter(s)
+	im.Ranges = im.measuredRange
+	return trial{im, graph.Catch(func() {
+		im.model(s.file.Model, s.options)
+		im.checkMeasuredNames()
+	})}
 }
 
 // readFormulas takes the user's. Each may mention dimensions that have formulas themselves.
@@ -133,20 +133,46 @@ func (s *sizing) isGiven(key string) bool {
 	return ranged || defined
 }
 
-// widest finds the largest limit under which the model can be imported. If there is none, the
-// failure that tells most is that of the import which came furthest.
+// widest finds the largest limit under which the model can be imported, or a somewhat smaller one
+// that saves reading sizes back. If there is none, the failure that tells most is that of the
+// import which came furthest.
 func (s *sizing) widest() trial {
 	var furthest trial
 	for s.limit = largestOpenSize; s.limit >= leastOpenLimit; s.limit /= 4 {
 		t := s.try()
-		if t.err == nil || (len(t.open) == 0 && !t.usesLimit) {
+		switch {
+		case len(t.open) == 0 && !t.usesLimit:
 			return t
-		}
-		if furthest.importer == nil || len(t.Graph.Sources) >= len(furthest.Graph.Sources) {
+		case t.err == nil:
+			return s.preferFormulas(t)
+		case furthest.importer == nil || len(t.Graph.Sources) >= len(furthest.Graph.Sources):
 			furthest = t
 		}
 	}
 	return furthest
+}
+
+// preferFormulas lowers the limit if that gives a formula to every size which depends on no data.
+func (s *sizing) preferFormulas(t trial) trial {
+	const leastLimit = 1 << 16
+	widest := s.limit
+	if widest <= leastLimit || !t.measuresShapes() {
+		return t
+	}
+	for s.limit = widest / 4; s.limit >= leastLimit; s.limit /= 4 {
+		if t := s.try(); t.err == nil && !t.measuresShapes() {
+			return t
+		}
+	}
+	s.limit = widest
+	return s.try()
+}
+
+// measuresShapes reports whether a size is read back though the inputs' shapes decide it.
+func (t trial) measuresShapes() bool {
+	return slices.ContainsFunc(t.Graph.Effects, func(n *graph.Node) bool {
+		return graph.Is[graph.Measure](n) && !slices.ContainsFunc(graph.Reachable(n), graph.Is[graph.Input])
+	})
 }
 
 // dims returns the variables of the inputs' shapes.

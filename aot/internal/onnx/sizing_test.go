@@ -37,6 +37,11 @@ func TestOpenDimensionsGetWhatTheModelAllows(t *testing.T) {
 			positions := m.Op("Range", m.Scalar(i64, 2), m.Op("Add", length(m, x), m.Ints(2)), m.Scalar(i64, 1))
 			return m.Op("Add", x, m.Op("Gather", m.Weight("table", counting(512)), positions))
 		},
+		"tokens {1 121 65536}": func(m *model) string {
+			x := m.Input("x", f32, "tokens")
+			side := m.Op("Cast", m.Op("Sqrt", m.Op("Cast", m.Op("Shape", x), attrs{"to": f32})), attrs{"to": i64})
+			return m.Op("Reshape", x, m.Op("Concat", side, side, attrs{"axis": 0}))
+		},
 		"n {160 160 16777120}": func(m *model) string { return m.Op("Reshape", m.Input("x", f32, "n"), m.Ints(-1, 160)) },
 		"x:0 {1 8 16777216}": func(m *model) string {
 			return m.Op("MatMul", m.Input("x", f32, "", ""), m.Weight("w", counting(300, 2)))
@@ -217,4 +222,16 @@ func TestSizesRoundAsFloatsDo(t *testing.T) {
 			expect(t, g, tensors{"x": counting(90)}, tensor.New(f32, int64(test.want(90))))
 		})
 	}
+}
+
+func TestASizeThatFloatsMakeIrregularIsReadBack(t *testing.T) {
+	m := onnxtest.New(20)
+	x := m.Input("x", f32, "h", "w")
+	sides := m.Op("Cast", m.Op("Shape", x), attrs{"to": f32})
+	scale := m.Op("Div", m.Scalar(f32, 1), m.Op("Gather", sides, m.Ints(0)))
+	sizes := m.Op("Add", m.Op("Cast", m.Op("Mul", sides, scale), attrs{"to": i64}), m.Ints(1))
+	m.Output("y", m.Op("Resize", x, "", "", sizes))
+	g := mustImport(t, m.Save(t), Options{})
+	expect(t, g, tensors{"x": tensor.New(f32, 40, 80)}, tensor.New(f32, 2, 3))
+	expect(t, g, tensors{"x": tensor.New(f32, 41, 82)}, tensor.New(f32, 1, 2)) // 41 · (1/41) is below 1
 }

@@ -24,6 +24,7 @@ var sizedOperators = map[string]operator{
 	"Expand":          sizedBy("Expand", 1, expandedSizes),
 	"Pad":             sizedBy("Pad", 1, pads),
 	"Reshape":         sizedBy("Reshape", 1, reshapedSizes),
+	"Resize":          sizedBy("Resize", 3, anySizes),
 	"Split":           sizedBy("Split", 1, partsOfAxis(0)),
 	"Tile":            sizedBy("Tile", 1, anySizes),
 	"TopK":            sizedBy("TopK", 1, partsOfAxis(-1)),
