@@ -23,6 +23,8 @@ type Builder struct {
 
 	nodes map[string]*Node
 	ids   map[*Node]int
+	// isUnfit says that the failure under way is of a requirement that no run could meet.
+	isUnfit bool
 	// replaced has, during a Rewrite, what has become of each old node.
 	replaced map[*Node]*Node
 }
@@ -146,6 +148,7 @@ func (b *Builder) Require(slack sym.Expr, format string, args ...any) {
 	}
 	message := fmt.Sprintf(format, args...)
 	if _, highest := slack.Bounds(); highest < 0 {
+		b.isUnfit = true
 		Failf("%s", message)
 	}
 	if len(b.Origins) > 0 {

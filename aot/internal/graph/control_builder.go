@@ -86,13 +86,54 @@ func (b *Builder) Row(x *Node, axis int, position *Node) *Node {
 // A Side is what one side of an If has made. Its Values may be changed until the sides are joined.
 type Side struct {
 	Values []*Node
+	// Unfit, if set, is a requirement of the side's that no run could meet. A run that takes it fails.
+	Unfit error
 	region
+	scope int
 }
 
 // Side calls build for nodes whose faults, assertions and guards count only if the side is taken.
 func (b *Builder) Side(build func() []*Node) *Side {
-	made := b.within(b.newScope(), build)
-	return &Side{made.values, made}
+	side := &Side{scope: b.newScope()}
+	b.isUnfit = false
+	if err := Catch(func() { b.Extend(side, func() { side.Values = build() }) }); err != nil && !b.isUnfit {
+		panic(err)
+	} else if err != nil {
+		side.Unfit, side.guards, b.isUnfit = err, []Guard{{sym.Const(-1), err.Error()}}, false
+	}
+	return side
+}
+
+// Extend calls build for more of a side's nodes.
+func (b *Builder) Extend(side *Side, build func()) {
+	made := b.within(side.scope, func() []*Node {
+		build()
+		return nil
+	})
+	side.guards, side.effects = append(side.guards, made.guards...), append(side.effects, made.effects...)
+}
+
+// Try calls build, and takes back its guards and assertions if it fails.
+func (b *Builder) Try(build func()) error {
+	attempt := &Side{scope: b.Scope}
+	err := Catch(func() { b.Extend(attempt, build) })
+	b.Graph.Guards, b.Graph.Effects = append(b.Graph.Guards, attempt.guards...), append(b.Graph.Effects, attempt.effects...)
+	b.isUnfit = false
+	return err
+}
+
+// isCheap reports whether computing the side costs less than deciding not to, and cannot fail.
+func (s *Side) isCheap() bool {
+	const mostElements = 1 << 20
+	var elements int64
+	isOutside := func(n *Node) bool { return n.Scope < s.scope }
+	for _, n := range slices.Concat(slices.DeleteFunc(Cone(s.Values, isOutside), isOutside), s.Values) {
+		elements += n.TypicalSize()
+		if !isOutside(n) && (n.mayFail() || !(Is[Map](n) || Is[View](n) || Is[Concat](n))) {
+			return false
+		}
+	}
+	return len(s.guards)+len(s.effects) == 0 && elements <= mostElements
 }
 
 // If returns the values of then if the bool condition, of rank 0, holds, and else those of otherwise.
@@ -139,6 +180,13 @@ func (b *Builder) checked(side, other *Side) *Side {
 func (b *Builder) join(condition *Node, then, otherwise *Side) []*Node {
 	if len(then.Values) != len(otherwise.Values) {
 		Failf("one side gives %d values, and the other %d", len(then.Values), len(otherwise.Values))
+	}
+	if then.scope != 0 && otherwise.scope != 0 && then.isCheap() && otherwise.isCheap() {
+		selected := make([]*Node, len(then.Values))
+		for i, value := range then.Values {
+			selected[i] = b.Map(Select, b.Cast(condition, tensor.Bool), value, otherwise.Values[i])
+		}
+		return selected
 	}
 	op := If{ID: b.newScope(), Results: len(then.Values), Then: len(then.Values) + len(then.effects)}
 	args := slices.Concat([]*Node{condition}, then.Values, then.effects, otherwise.Values, otherwise.effects)

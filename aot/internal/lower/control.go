@@ -3,6 +3,7 @@ package lower
 import (
 	"cmp"
 	"slices"
+	"strconv"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
@@ -87,6 +88,7 @@ func (l *lowerer) hand(g *graph.Graph, r *graph.Region, values []*graph.Node, bu
 func (l *lowerer) results(control *graph.Node) (buffers []*loop.Buffer) {
 	for i, like := range control.Results() {
 		buffer := l.newBuffer(control, like.DType, like.Size())
+		buffer.Name += ":" + strconv.Itoa(i)
 		for _, result := range l.users[control] {
 			if result.Op == (graph.Result{Index: i}) {
 				buffer = cmp.Or(l.destination(result), buffer)
@@ -135,6 +137,7 @@ func (l *lowerer) repeat(g *graph.Graph, n *graph.Node, op graph.Loop) {
 			l.scattered[next[i]] = true
 		default:
 			following[i] = l.newBuffer(n, current[i].DType, current[i].Size)
+			following[i].Name = "next " + current[i].Name
 			following[i].Replaces, step.Next = current[i], append(step.Next, following[i])
 		}
 	}

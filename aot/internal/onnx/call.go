@@ -26,6 +26,7 @@ func (c *call) outputs() []*graph.Node {
 		return c.inline(function)
 	}
 	if custom := c.custom[onnxpb.OperatorName(c.node)]; custom != nil {
+		lists.Each(c.inputs, ops.NeedTensor)
 		return c.applyCustom(custom)
 	}
 	attributes := map[string]any{}
@@ -70,7 +71,7 @@ func (c *call) attribute(name string) any {
 	case onnxpb.Attribute_TENSOR:
 		return must(c.file.Tensor(a.T))
 	case onnxpb.Attribute_GRAPH:
-		return ops.Subgraph(func() []*graph.Node { return c.branch(name, a.G) })
+		return ops.Subgraph(func(inputs ...*graph.Node) []*graph.Node { return c.subgraph(name, a.G, inputs) })
 	}
 	return a.GetType()
 }

@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/lists"
@@ -50,15 +51,35 @@ func (c *call) inline(f *onnxpb.Function) []*graph.Node {
 	return lists.Each(f.Output, body.lookup)
 }
 
-// branch imports the graph in one of the node's attributes.
-func (c *call) branch(attribute string, g *onnxpb.Graph) []*graph.Node {
+// subgraph imports the graph in one of the node's attributes.
+func (c *call) subgraph(attribute string, g *onnxpb.Graph, inputs []*graph.Node) []*graph.Node {
 	if g == nil {
 		graph.Failf("%s is empty", attribute)
 	}
+	defer func(origins []int) { c.Origins = origins }(c.Origins)
 	body := c.nested(g.Node, c.scope.opsets)
 	body.outer, body.attributes = c.scope, c.scope.attributes
 	body.addInitializers(g)
+	names := slices.DeleteFunc(onnxpb.ValueNames(g.Input), func(name string) bool { return body.stored[name] != nil })
+	if len(names) != len(inputs) {
+		graph.Failf("%s has %d inputs, but is given %d", attribute, len(names), len(inputs))
+	}
+	for i, name := range names {
+		if name != "" {
+			body.define(name, inputs[i])
+		}
+	}
 	body.survey()
 	body.runAll()
-	return lists.Each(onnxpb.ValueNames(g.Output), body.lookup)
+	return lists.Each(onnxpb.ValueNames(g.Output), func(name string) *graph.Node { return c.Use(body.lookup(name)) })
+}
+
+// runCaptured imports the nodes whose results a node's subgraphs read, which some tools write after
+// it. Left until then, their guards and assertions would be taken for the subgraph's.
+func (s *scope) runCaptured(node *onnxpb.Node) {
+	for _, name := range onnxpb.Captures(node) {
+		if producer := s.producers[name]; producer != nil && !s.started[producer] {
+			s.run(producer)
+		}
+	}
 }

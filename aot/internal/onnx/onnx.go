@@ -130,6 +130,7 @@ func (im *importer) model(model *onnxpb.Model, options Options) {
 		}
 		seen[name] = true
 		n := top.lookup(name)
+		within(fmt.Sprintf("output %q", name), func() { ops.NeedTensor(n) })
 		im.Origins = n.Origins
 		n = im.Use(n)
 		portType(n.DType)

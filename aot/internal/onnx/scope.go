@@ -11,7 +11,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/ops"
 )
 
-// A scope is the model's graph, a branch of an If, or one call of a function.
+// A scope is the model's graph, a branch of an If, a loop's body, or one call of a function.
 type scope struct {
 	im     *importer
 	nodes  []*onnxpb.Node
@@ -103,6 +103,7 @@ func (s *scope) runAll() {
 func (s *scope) run(node *onnxpb.Node) {
 	s.started[node] = true
 	inputs := lists.Each(node.Input, s.optional)
+	s.runCaptured(node)
 	source := graph.Source{Name: s.prefix + onnxpb.NodeName(node), OpType: node.GetOpType()}
 	s.im.from(source)
 	within(source.String(), func() {

@@ -46,7 +46,7 @@ func TestIf(t *testing.T) {
 	_, err := Import(path, Options{Dims: ranges{"n": {1, 1, 1}}})
 	expectError(t, err, "ImageDecoder")
 	_, err = Import(path, Options{Dims: ranges{"n": {1, 2, 8}}})
-	expectError(t, err, "If node", "differs within the ranges")
+	expectError(t, err, "ImageDecoder")
 }
 
 func TestAssert(t *testing.T) {
@@ -68,13 +68,13 @@ func TestOneMessageListsEveryUnsupportedOperator(t *testing.T) {
 	body.Output("out", body.Op("acme::Frobnicate", "in"))
 	m.Function("local::F", []string{"in"}, nil, body)
 	x := m.Op("local::F", m.Op("local::F", m.Input("x", f32, "no range")))
-	for _, name := range []string{"ImageDecoder", "Loop", "StringConcat", "SequenceAt"} {
+	for _, name := range []string{"ImageDecoder", "StringConcat"} {
 		x = m.Op(name, x)
 	}
 	m.Output("y", x)
 	_, err := Import(m.Save(t), Options{})
 	expectError(t, err, `acme::Frobnicate (2 nodes, such as "Frobnicate_1")`, `ImageDecoder (1 node, "ImageDecoder_4"): decoding images`,
-		"loops are", "strings are", "sequences are", "user-defined kernel")
+		"strings are", "user-defined kernel")
 }
 
 func TestCustomOperatorOutranksTheTable(t *testing.T) {

@@ -15,10 +15,7 @@ import (
 // refusals give the reason why an operator has no place in a plan.
 var refusals = []struct{ reason, operators string }{
 	{"decoding images is not supported", "ImageDecoder"},
-	{"loops are not supported", "Loop Scan SequenceMap"},
 	{"strings are not supported", "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer"},
-	{"sequences are not supported (PyTorch's exporter removes most with optimize=True)", "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SplitToSequence"},
-	{"optional values are not supported", "Optional OptionalGetElement OptionalHasElement"},
 }
 
 // A census counts what the model holds once its functions are inlined. It grows as branches are taken.

@@ -5,25 +5,31 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-var controlOperators = map[string]operator{
-	"If":                 {ifThenElse, 1, "else_branch then_branch"},
+var controlOperators = joined(containerOperators, map[string]operator{
+	"Scan":               {scan, variadic, "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions"},
+	"SequenceConstruct":  {func(c *call) *graph.Node { return listOf(c.all()...) }, variadic, ""},
+	"SplitToSequence":    {splitToSequence, 2, "axis keepdims"},
 	"ai.aotpack::Assert": {assert, 2, "message"},
-}
+})
 
-// ifThenElse builds only the branch that is taken, so the other may hold anything.
-func ifThenElse(c *call) *graph.Node {
-	condition, known := c.scalar(0).Const()
-	if !known {
-		graph.Failf("the condition differs within the ranges of the dimensions, but a package has one path; narrow or fix them with --dim")
+// run calls an operator's definition, unless a container or a region gives it another meaning.
+func (c *call) run(op operator) *graph.Node {
+	switch first := c.optional(0); {
+	case first == nil:
+	case c.Operator == "Identity" && graph.Is[container](first):
+		return first
+	case c.Operator == "Concat" && opened[growing](first) != nil:
+		return c.appendTo(opened[growing](first))
 	}
-	name := "then_branch"
-	if condition == 0 {
-		name = "else_branch"
+	if containerOperators[c.Operator].define == nil {
+		c.tensors(c.Inputs)
 	}
-	for i, output := range required[Subgraph](c, name)() {
-		c.give(i, output)
+	if c.Operator == "Slice" && c.Scope != 0 {
+		if window := movingSlice(c); window != nil {
+			return window
+		}
 	}
-	return c.results[0]
+	return op.define(c)
 }
 
 // assert passes on its last input, which lets an exporter see that the node is used.

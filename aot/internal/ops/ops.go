@@ -45,8 +45,8 @@ type Call struct {
 	Attributes map[string]any
 }
 
-// A Subgraph builds its nodes, if it is needed, and returns its outputs.
-type Subgraph func() []*graph.Node
+// A Subgraph builds its nodes, each time that it is called, and returns its outputs.
+type Subgraph func(inputs ...*graph.Node) []*graph.Node
 
 // Apply returns the outputs of a call to one of the [Operators], with nil for any that it cannot give.
 func (b *Builder) Apply(use Call) []*graph.Node {
@@ -65,9 +65,9 @@ func (b *Builder) Apply(use Call) []*graph.Node {
 	}
 	use.Inputs = lists.Each(use.Inputs, b.Use)
 	c := &call{b, use, make([]*graph.Node, max(len(use.Outputs), 1))}
-	c.results[0] = op.define(c)
+	c.results[0] = c.run(op)
 	for i, result := range c.results {
-		if result != nil {
+		if result != nil && !graph.Is[container](result) {
 			CheckShape(result.Shape)
 			c.results[i] = c.settle(result)
 		}
