@@ -1,6 +1,8 @@
 package compile
 
 import (
+	"slices"
+
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/plan"
@@ -32,4 +34,10 @@ func (v *variant) stages(launches []*plan.Launch) (steps []*plan.Step) {
 		}
 	}
 	return steps
+}
+
+func (v *variant) stageOf(n *loop.Nest) int {
+	return slices.IndexFunc(loop.Stages(v.program.Steps), func(steps []loop.Step) bool {
+		return slices.Contains(slices.Concat(loop.KernelsOf(steps)...), n)
+	})
 }

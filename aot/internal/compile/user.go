@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/nvrtc"
 	"github.com/aotpack/aotpack/aot/internal/policy"
@@ -79,7 +80,7 @@ func (v *variant) userLaunch(l launch) *plan.Launch {
 				Box: a.Map.Box, SwizzleBytes: a.Map.SwizzleBytes, L2PromotionBytes: a.Map.L2PromotionBytes,
 			}}
 		case a.Buffer == userkernel.ScratchBuffer:
-			arg.Value = &plan.Arg_Buffer{Buffer: v.scratch(a.Text, user.ScratchBytes)}
+			arg.Value = &plan.Arg_Buffer{Buffer: v.scratch(a.Text, user.ScratchBytes, v.stageOf(nest))}
 		default:
 			arg.Value = &plan.Arg_Buffer{Buffer: v.buffer(nest.Kind.(loop.Call).Buffers[a.Buffer])}
 		}
@@ -88,15 +89,15 @@ func (v *variant) userLaunch(l launch) *plan.Launch {
 	return result
 }
 
-// scratch adds a buffer at the end of this variant's arena.
-func (v *variant) scratch(name string, size sym.Expr) uint32 {
+// scratch adds a buffer at the end of what a stage has of this variant's arena.
+func (v *variant) scratch(name string, size sym.Expr, stage int) uint32 {
 	if size.Uses(target.Multiprocessors) { // An arena's size cannot depend on the device.
 		_, most := size.Bounds()
 		size = sym.Const(most)
 	}
-	v.Buffers = append(v.Buffers, &plan.Buffer{Name: name, Offset: v.expr(v.arena.Bytes), Bytes: v.expr(size)})
-	v.arena.Bytes = v.arena.Bytes.Add(size.RoundUp(256))
-	v.WorkspaceBytes = v.expr(v.arena.Bytes)
+	v.Buffers = append(v.Buffers, &plan.Buffer{Name: name, Offset: v.expr(v.arena.Stages[stage]), Bytes: v.expr(size)})
+	v.arena.Stages = graph.With(v.arena.Stages, stage, v.arena.Stages[stage].Add(size.RoundUp(256)))
+	v.WorkspaceBytes = v.expr(v.arena.Stages[0])
 	return uint32(len(v.Buffers) - 1)
 }
 

@@ -40,6 +40,10 @@ func (l *lowerer) define(n *graph.Node, buffer *loop.Buffer) {
 			start = start.Add(part.Shape[op.Axis])
 		}
 	case graph.Scatter:
+		if sumsInAnyOrder(n, op) {
+			l.scatterSum(n, buffer)
+			break
+		}
 		if !l.scattered[n] {
 			l.copyInto(n, buffer, n.Args[0], 0, sym.Expr{})
 		}

@@ -85,6 +85,11 @@ func TestOnlyWhatDependsOnDataIsMeasured(t *testing.T) {
 		"all true": {func(m *model, x string) string {
 			return m.Op("NonZero", m.Op("ConstantOfShape", m.Op("Shape", x), attrs{"value": list(1)}))
 		}, 0, integers(shape(1, 3), 0, 1, 2)},
+		"a mask of lengths that are all equal": {func(m *model, x string) string {
+			lengths := m.Op("ConstantOfShape", m.Op("Shape", x), attrs{"value": list(2)})
+			steps := m.Op("Range", m.Scalar(i64, 0), m.Op("ReduceMax", lengths, attrs{"keepdims": 0}), m.Scalar(i64, 1))
+			return m.Op("NonZero", m.Op("Less", steps, m.Op("Unsqueeze", lengths, m.Ints(1))))
+		}, 0, integers(shape(2, 6), 0, 0, 1, 1, 2, 2, 0, 1, 0, 1, 0, 1)},
 		"one mask twice": {func(m *model, x string) string { return m.Op("Add", m.Op("NonZero", x), m.Op("NonZero", x)) }, 1, integers(shape(1, 2), 0, 4)},
 		"one size of a shape, twice": {func(m *model, x string) string {
 			sizes := m.Op("Concat", m.Op("Shape", x), m.Op("ReduceMax", x), attrs{"axis": 0})

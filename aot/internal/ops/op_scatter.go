@@ -53,7 +53,8 @@ func (c *call) scatter(data, updates *graph.Node, coords []*graph.Node) *graph.N
 	case "mean":
 		return c.scatterMean(data, updates, coords)
 	default:
-		return c.Scatter(graph.Fn(reduction), data, updates, coords...)
+		op := graph.Scatter{Fn: graph.Fn(reduction), Distinct: reduction == "add" && c.areDistinct(data.Shape, updates.Shape, coords)}
+		return c.Node(op, data.DType, data.Shape, append([]*graph.Node{data, updates}, coords...)...)
 	}
 }
 

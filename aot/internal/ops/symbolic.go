@@ -173,8 +173,11 @@ func (s *symbolic) position(shape graph.Shape, coords []*graph.Node, index []sym
 	return at, ok
 }
 
-// fold reduces a whole list, such as a shape to its product.
+// fold reduces a whole list, such as a shape to its product, or finds the extreme of equal elements.
 func (s *symbolic) fold(fn graph.Fn, n *graph.Node) (ratio, bool) {
+	if x := n.Args[0]; graph.Is[graph.Splat](x) && (fn == graph.Min || fn == graph.Max) && x.Size().Offset(-1).NonNegative() {
+		return s.element(x, graph.Coords(x.Shape))
+	}
 	values, ok := s.list(n.Args[0], 2*MaxRank)
 	if !ok || len(values) == 0 || n.Size() != sym.One {
 		return ratio{}, false

@@ -110,7 +110,7 @@ func newVariant(entry int, v *plan.Variant, near run, lines []span) variant {
 		Entry: entry, Name: v.Name, Architectures: v.Architectures, Conditions: each(v.Conditions, at.entry.Format),
 		Dims: append([]int64{}, at.dims...), Multiprocessors: at.multiprocessors, Taken: taken,
 		InputBytes: sizes(at.entry.Inputs), OutputBytes: sizes(at.entry.Outputs), StateBytes: sizes(at.entry.States),
-		Workspace: values[v.WorkspaceBytes],
+		Workspace: slices.Max(each(v.Stages(), func(s plan.Stage) int64 { return values[s.WorkspaceBytes] })),
 		Buffers: each(v.Buffers, func(b *plan.Buffer) buffer {
 			return buffer{b.Name, b.Space.String(), values[b.Offset], values[b.Bytes]}
 		}),

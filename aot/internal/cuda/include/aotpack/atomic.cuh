@@ -21,6 +21,8 @@ template <class T, class Fold>
 __device__ __forceinline__ void update_atomically(T* address, T value, Fold fold) {
   if constexpr (kSameType<Fold, Add> && (kIsFloat<T> || sizeof(T) == 4)) {
     atomicAdd(address, value);
+  } else if constexpr (kSameType<Fold, Add>) {
+    atomicAdd(reinterpret_cast<u64*>(address), u64(value));
   } else if constexpr (kSameType<Fold, Max> && kSameType<T, i32>) {
     atomicMax(address, value);
   } else if constexpr (sizeof(T) == 4) {
