@@ -28,7 +28,7 @@ func (f *fuser) legal(first, last *task) (merged *loop.Nest, reason string) {
 	case a.IsScatter() || b.IsScatter():
 		return nil, "a scatter needs all of its buffer to be written first"
 	case loop.Is[loop.Pointwise](b):
-		a = f.paired(a, b)
+		a = f.grouped(a, b)
 		host = a
 	case loop.Is[loop.Pointwise](a):
 		host, guest = b, a

@@ -20,8 +20,8 @@ type (
 
 	// Contraction has the axes batch, m and n, k as Inner, and two Operands: loads, or what is computed from weights.
 	Contraction struct {
-		// Paired gives each point two neighbouring results. The operands keep their n.
-		Paired bool
+		// Group, if it is above 1, gives each point so many neighbouring results. The operands keep their n.
+		Group int64
 		// Terms holds where a product of the operands counts. Elsewhere one of them is 0.
 		Terms Mask
 		// Element is the type in which the operands are multiplied.

@@ -56,8 +56,8 @@ type Nest struct {
 
 // ResultsPerPoint returns how many of a template's results each point of n's axes gets.
 func (n *Nest) ResultsPerPoint() int64 {
-	if product, ok := n.Kind.(Contraction); ok && product.Paired {
-		return 2
+	if product, ok := n.Kind.(Contraction); ok {
+		return max(product.Group, 1)
 	}
 	return 1
 }

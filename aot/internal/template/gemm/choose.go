@@ -20,7 +20,7 @@ func choose(c *template.Context, p Problem, minLanes int) (chosen, fromRegisters
 	ranked = template.First(template.MaxCandidates, ranked)
 	var twins []Config
 	originals := map[Config]Config{}
-	if c.Policy.Enabled(policy.TMA) {
+	if c.Policy.Enabled(policy.TMA) && minLanes <= 2 { // A twin's epilogue gets pairs of columns.
 		for _, config := range template.First(2, slices.DeleteFunc(slices.Clone(ranked), func(config Config) bool { return twinsOf(config) == nil })) {
 			for _, twin := range twinsOf(config) {
 				twins, originals[twin] = append(twins, twin), config
@@ -65,8 +65,5 @@ func shape(p Problem, minLanes int) string {
 	}
 	name := fmt.Sprintf("%s batch=%d m=%d n=%d k=%d a=%s b=%s lanes=%d epilogue=%d", dtype,
 		p.Batch.Typical(), p.M.Typical(), p.N.Typical(), p.K.Typical(), operand(p.A), operand(p.B), p.MaxLanes, p.EpilogueCost)
-	if minLanes > 1 {
-		name += " paired"
-	}
-	return name
+	return name + map[int]string{2: " paired", 4: " quads"}[minLanes]
 }
