@@ -90,7 +90,8 @@ class Model:
         dense = [_dense(x) for x in inputs]
         described = _describe(dense)
         outputs = [self._allocate(i, described, device) for i in range(len(self._outputs))]
-        arguments = (self._session, *described, *_describe([_UNREAD if y is None else y for y in outputs]))
+        places = [_UNREAD if y is None else y for y in outputs]
+        arguments = (self._session, *described, *_describe(places))
         if device.type == "cuda":
             stream = c_void_p(torch.cuda.current_stream(device).cuda_stream)
             self._call("session_enqueue", *arguments, stream)
