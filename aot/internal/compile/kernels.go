@@ -72,9 +72,8 @@ func (k *kernelSet) build(ctx context.Context, drafts []*draft) (kept []*draft, 
 	}
 	for _, t := range drafts {
 		for i, l := range t.launches {
-			if spilled := l.source.images[t.Arch].SpillBytes; l.HoldsRows && spilled > 0 {
-				k.Policy.Explainf(policy.Persistent, "%s: looped after all on %v, where holding its rows spills %d bytes", l.source.name, t.Arch, spilled)
-				if t.launches[i], err = k.newLaunch(ctx, t, l.nests, k.Policy.Without(policy.Persistent)); err != nil {
+			if spilled := l.source.images[t.Arch].SpillBytes; spilled > 0 && l.user == nil {
+				if t.launches[i], err = k.withoutSpills(ctx, t, l, spilled); err != nil {
 					return nil, err
 				}
 			}
@@ -82,6 +81,20 @@ func (k *kernelSet) build(ctx context.Context, drafts []*draft) (kept []*draft, 
 	}
 	k.giveSources(drafts)
 	return drafts, k.compileMissing(ctx, drafts, nil)
+}
+
+// withoutSpills returns another form of a launch whose kernel spills, if there is one.
+func (k *kernelSet) withoutSpills(ctx context.Context, t *draft, l launch, spilled int) (launch, error) {
+	if l.HoldsRows {
+		k.Policy.Explainf(policy.Persistent, "%s: looped after all on %v, where holding its rows spills %d bytes", l.source.name, t.Arch, spilled)
+		return k.newLaunch(ctx, t, l.nests, k.Policy.Without(policy.Persistent))
+	} else if l.MinBlocks > 0 || l.Tuned != nil {
+		return l, nil
+	}
+	// Left to itself, the assembler spills a few registers to fit one more block.
+	l.MinBlocks = 1
+	file, err := cuda.Print(l.Kernel)
+	return launch{Result: l.Result, nests: l.nests, file: file}, err
 }
 
 // newLaunch schedules and prints one kernel.
