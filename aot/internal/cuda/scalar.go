@@ -81,6 +81,8 @@ func (p *printer) apply(v *loop.Value, args []string) string {
 	switch fn := v.Fn; {
 	case fn == graph.Cast:
 		return cast(args[0], operand.DType, v.DType)
+	case fn == graph.Bitcast:
+		return bitcast(args[0], operand.DType, v.DType)
 	case fn == graph.Select:
 		return fmt.Sprintf("%s ? %s : %s", args[0], args[1], args[2])
 	case fn == graph.Neg:
@@ -128,6 +130,13 @@ func cast(text string, from, to tensor.DType) string {
 		return text
 	}
 	return kernel.ValueType(to) + "(" + text + ")"
+}
+
+func bitcast(text string, from, to tensor.DType) string {
+	if kernel.IsNarrow(from) {
+		text = fmt.Sprintf("to_%s(%s)", kernel.StoredType(from), text)
+	}
+	return widen(fmt.Sprintf("bit_cast<%s>(%s)", kernel.StoredType(to), text), to, to)
 }
 
 // functor names the type in reduce.cuh that applies fn.

@@ -77,6 +77,11 @@ func (a *array) dense(dtype tensor.DType) *array {
 	return a.clone(dtype)
 }
 
+// reread returns the same bytes as elements of another type of their width.
+func (a *array) reread(dtype tensor.DType) *array {
+	return &array{dtype, a.data, a.offset, a.shape, a.strides}
+}
+
 func (a *array) clone(dtype tensor.DType) *array {
 	result := newArray(dtype, a.shape)
 	assign(result, a)

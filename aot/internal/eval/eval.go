@@ -146,6 +146,9 @@ func (e *evaluator) compute(n *graph.Node, args []*array) *array {
 		if n.DividesIntegers() && hasZero(args[1]) {
 			graph.Failf(graph.DivisionByZero)
 		}
+		if op.Fn == graph.Bitcast {
+			return args[0].dense(n.Args[0].DType).reread(n.DType)
+		}
 		return apply(op.Fn, n.DType, args...)
 	case graph.Reduce:
 		return reduce(op, n.DType, args[0], shape)

@@ -44,9 +44,12 @@ const (
 	// bool. From a float to an integer it truncates into the range of int64 (or uint64), saturating,
 	// NaN to 0, then wraps.
 	Cast Fn = "cast"
-	Neg  Fn = "neg"
-	Abs  Fn = "abs"
-	Not  Fn = "not" // logical on bool, bitwise on integers, as And, Or and Xor are
+	// Bitcast keeps the bits, between numbers of one width. A 16-bit NaN may become another NaN.
+	Bitcast Fn = "bitcast"
+
+	Neg Fn = "neg"
+	Abs Fn = "abs"
+	Not Fn = "not" // logical on bool, bitwise on integers, as And, Or and Xor are
 
 	Add       Fn = "add"
 	Sub       Fn = "sub"
@@ -78,7 +81,7 @@ func (fn Fn) IsPredicate() bool { return fn == IsNaN || fn == Equal || fn == Les
 // IsCheap reports whether fn takes about one instruction.
 func (fn Fn) IsCheap() bool {
 	switch fn {
-	case Floor, Ceil, Round, Cast, Neg, Abs, Not, Add, Sub, Mul, Min, Max, And, Or, Xor, Shl, Shr, Select:
+	case Floor, Ceil, Round, Cast, Bitcast, Neg, Abs, Not, Add, Sub, Mul, Min, Max, And, Or, Xor, Shl, Shr, Select:
 		return true
 	}
 	return fn.IsPredicate()
@@ -92,6 +95,8 @@ func (fn Fn) signature(t tensor.DType) (arity int, accepts bool) {
 		return 1, t.IsFloat()
 	case Cast:
 		return 1, true
+	case Bitcast:
+		return 1, t != tensor.Bool && t != tensor.Float8E4M3
 	case Neg, Abs:
 		return 1, t != tensor.Bool
 	case Not:

@@ -17,7 +17,7 @@ func (a *Analysis) Digits() Needs {
 	needs, quantized := Needs{}, a.quantized()
 	for _, n := range slices.Backward(a.nodes) {
 		cause := needs[n]
-		isStep := isAnyMap(n, graph.Floor, graph.Ceil, graph.Round, graph.Rem) || isIntegerCast(n)
+		isStep := isAnyMap(n, graph.Floor, graph.Ceil, graph.Round, graph.Rem, graph.Bitcast) || isIntegerCast(n)
 		if cause == nil && (IsPeriodic(n) || (isStep && quantized[n] == nil) || a.IsCentring(n)) {
 			cause = n
 		}

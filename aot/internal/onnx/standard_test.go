@@ -18,6 +18,9 @@ func octets(values ...float64) *tensor.Tensor {
 var rarerExamples = []example{
 	{"small", 29, "Expm1", row(1e-10), nil, nil, 0, row(1e-10)},
 	{"small", 29, "Log1p", row(1e-10), nil, nil, 0, row(1e-10)},
+	{"float32", 26, "BitCast", row(1, -2), nil, attrs{"to": 6}, 0, onnxtest.Tensor(tensor.Int32, shape(2), 0x3f800000, -0x40000000)},
+	{"to float16", 26, "BitCast", onnxtest.Tensor(tensor.Uint16, shape(1), 0x3c00), nil, attrs{"to": 10}, 0, onnxtest.Tensor(tensor.Float16, shape(1), 1)},
+	{"signed", 26, "BitCast", octets(255), nil, attrs{"to": 3}, 0, onnxtest.Tensor(tensor.Int8, shape(1), -1)},
 	{"exact", 29, "GeGLU", row(1), inputs(row(2)), nil, 0, row(1.6826894)},
 	{"alpha", 28, "SwiGLU", row(1), inputs(row(4)), attrs{"alpha": ln3}, 0, row(3)},
 	{"reverse and exclusive", 26, "CumProd", row(2, 3, 4), inputs(integers(nil, 0)), attrs{"reverse": 1, "exclusive": 1}, 0, row(12, 4, 1)},

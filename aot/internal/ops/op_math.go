@@ -177,6 +177,14 @@ func cast(c *call) *graph.Node     { return c.convert(c.in(0), must(ElementType(
 func castLike(c *call) *graph.Node { return c.convert(c.in(0), c.in(1).DType) }
 func identity(c *call) *graph.Node { return c.in(0) }
 
+func bitCast(c *call) *graph.Node {
+	x, to := c.in(0), must(ElementType(c.requiredInt("to")))
+	if x.DType == to || (x.DType.Size() == to.Size() && !x.DType.IsFloat() && !to.IsFloat()) {
+		return c.Cast(x, to)
+	}
+	return c.Node(graph.Map{Fn: graph.Bitcast}, to, x.Shape, x)
+}
+
 func dropout(c *call) *graph.Node {
 	if c.optional(2) != nil && !c.scalar(2).IsZero() && (c.optional(1) == nil || !slices.Equal(c.floats(1), []float64{0})) {
 		failTraining()

@@ -80,6 +80,9 @@ func (c *call) fractions(dtype tensor.DType, shape graph.Shape, draw uint64) *gr
 
 // stream returns the key of the node's numbers. Nodes share one only if the model gives them one seed.
 func (c *call) stream() *graph.Node {
+	if c.Scope != 0 {
+		graph.Failf("random numbers are not supported inside a loop or a side of an If")
+	}
 	var node uint64
 	if c.has("seed") {
 		node = 1<<32 | uint64(math.Float32bits(float32(c.float("seed", 0))))

@@ -10,7 +10,11 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-const roiRank = 6
+const (
+	roiRank = 6
+	// maxBinSide is in pixels, and lets a bin's taps be counted in 32 bits.
+	maxBinSide = 1 << 14
+)
 
 // roiTaps are what the bins read along one axis of the image.
 type roiTaps struct {
@@ -112,8 +116,14 @@ func (c *call) withinAxis(pixel *graph.Node, size sym.Expr) *graph.Node {
 	return c.Map(graph.Min, c.Map(graph.Max, index, c.like(index, 0)), c.Iota(nil, size.Offset(-1)))
 }
 
-// mostTaps returns a size that none of counts exceeds.
+// mostTaps returns a size that none of counts exceeds. Where it cannot be measured it is a bound,
+// which gives each region the work of one that is twice the image's size.
 func (c *call) mostTaps(counts *graph.Node, size, bins sym.Expr) sym.Expr {
+	if c.Scope == 0 {
+		whole := c.Cast(counts, tensor.Int64)
+		largest := c.Reshape(c.Reduce(graph.Max, whole, graph.Axes(0, roiRank)...), nil)
+		return c.measure(c.Map(graph.Max, largest, c.integer(1)), sym.Range{Min: 1, Typical: 2, Max: maxBinSide})
+	}
 	most := size.Scale(2).Div(bins).Offset(2)
 	c.Assert(c.Map(graph.LessEqual, counts, c.Cast(c.Iota(nil, most), counts.DType)), "a region is over twice as large as the image")
 	return most
@@ -123,7 +133,7 @@ func (c *call) mostTaps(counts *graph.Node, size, bins sym.Expr) sym.Expr {
 func (c *call) foldBins(fn graph.Fn, x, images *graph.Node, taps [2]roiTaps) *graph.Node {
 	rows, columns := taps[0], taps[1]
 	shape := graph.With(graph.BroadcastShape(rows.index.Shape, columns.index.Shape), 1, x.Shape[1])
-	terms := c.read(x, shape, []*graph.Node{c.along(images, 0, roiRank), c.positions(shape, 1), rows.index, columns.index})
+	terms := c.Gather(x, c.along(images, 0, roiRank), c.positions(shape, 1), rows.index, columns.index)
 	if rows.weight != nil {
 		terms = c.mul(c.Cast(terms, rows.weight.DType), c.mul(rows.weight, columns.weight))
 	}

@@ -90,6 +90,7 @@ var standardOperators = map[string]operator{
 	"Mean":           {meanOfInputs, variadic, ""},
 	"Min":            {folded(graph.Min), variadic, ""},
 	"Sum":            {folded(graph.Add), variadic, ""},
+	"BitCast":        {bitCast, 1, "to"},
 	"Cast":           {cast, 1, "round_mode saturate to"},
 	"CastLike":       {castLike, 2, "round_mode saturate"},
 	"Clip":           {clip, 3, "max min"},
