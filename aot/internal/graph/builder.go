@@ -18,6 +18,8 @@ type Builder struct {
 	Graph   *Graph
 	Origins []int // given to new nodes
 	Scope   int   // likewise
+	// Trips has the trip's number for each loop whose body is being built, from the outermost.
+	Trips []*Node
 	// Stretches, if set, reports whether some run has size at 1 and other not, so that it broadcasts.
 	Stretches func(size, other sym.Expr) bool
 

@@ -16,7 +16,7 @@ type Body func(trip *Node, carried []*Node) (next, rows []*Node)
 // first axis is the trip.
 func (b *Builder) Loop(count sym.Expr, initial []*Node, body Body) (final, stacks []*Node) {
 	return b.loop(Loop{Count: count}, initial, func(id int, carried []*Node) (next, rows []*Node) {
-		return body(b.Node(Trip{id}, tensor.Int64, nil), carried)
+		return b.trip(body, b.Node(Trip{id}, tensor.Int64, nil), carried)
 	})
 }
 
@@ -27,10 +27,16 @@ func (b *Builder) While(most sym.Expr, initial []*Node, body Body) (trips *Node,
 	initial = append(slices.Clone(initial), b.Number(tensor.Int64, 0))
 	final, stacks = b.loop(Loop{Count: most, Tested: true}, initial, func(_ int, carried []*Node) (next, rows []*Node) {
 		following := b.Map(Add, carried[last], b.Number(tensor.Int64, 1))
-		next, rows = body(b.Bounded(carried[last], sym.Max(most.Offset(-1), sym.Expr{})), carried[:last])
+		next, rows = b.trip(body, b.Bounded(carried[last], sym.Max(most.Offset(-1), sym.Expr{})), carried[:last])
 		return append(slices.Clone(next), following), rows
 	})
 	return final[last], final[:last], stacks
+}
+
+func (b *Builder) trip(body Body, number *Node, carried []*Node) (next, rows []*Node) {
+	defer func(outer []*Node) { b.Trips = outer }(b.Trips)
+	b.Trips = append(slices.Clip(b.Trips), number)
+	return body(number, carried)
 }
 
 func (b *Builder) loop(op Loop, initial []*Node, body func(id int, carried []*Node) (next, rows []*Node)) (final, stacks []*Node) {

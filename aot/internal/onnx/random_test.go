@@ -66,3 +66,15 @@ func TestTheSeedAloneDecidesTheDraws(t *testing.T) {
 		t.Errorf("the draws run from %v to %v", lo, hi)
 	}
 }
+
+func TestEachTripDrawsAnew(t *testing.T) {
+	m := onnxtest.New(22)
+	body := m.Branch()
+	body.Input("trip", i64)
+	body.Output("again", body.Op("Identity", body.Input("going", tensor.Bool)))
+	body.Output("row", body.Op("RandomUniform", attrs{"shape": []int{1}}))
+	m.Output("y", m.Op("Loop", m.Scalar(i64, 20), "", attrs{"body": body}))
+	if got := draws(t, m, 0); len(slices.Compact(slices.Sorted(slices.Values(got)))) != 20 {
+		t.Errorf("20 trips drew %v", got)
+	}
+}

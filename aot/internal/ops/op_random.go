@@ -78,18 +78,20 @@ func (c *call) fractions(dtype tensor.DType, shape graph.Shape, draw uint64) *gr
 	return c.times(c.Cast(c.Map(graph.Shr, words, c.word(uint64(64-bits))), graph.Arithmetic(dtype)), math.Ldexp(1, -int(bits)))
 }
 
-// stream returns the key of the node's numbers. Nodes share one only if the model gives them one seed.
+// stream returns the key of the node's numbers in this trip of the loops around it. Nodes share one
+// only if the model gives them one seed.
 func (c *call) stream() *graph.Node {
-	if c.Scope != 0 {
-		graph.Failf("random numbers are not supported inside a loop or a side of an If")
-	}
 	var node uint64
 	if c.has("seed") {
 		node = 1<<32 | uint64(math.Float32bits(float32(c.float("seed", 0))))
 	} else if len(c.Origins) > 0 {
 		node = uint64(c.Origins[0])
 	}
-	return c.splitMix(c.splitMix(c.word(0), c.Cast(c.seed(), tensor.Uint64)), c.word(node))
+	key := c.splitMix(c.splitMix(c.word(0), c.Cast(c.seed(), tensor.Uint64)), c.word(node))
+	for _, trip := range c.Trips {
+		key = c.splitMix(key, c.Cast(trip, tensor.Uint64))
+	}
+	return key
 }
 
 // seed returns the run's seed, and makes it an input of the graph if it is none yet.
@@ -98,6 +100,8 @@ func (c *call) seed() *graph.Node {
 	if i := slices.IndexFunc(g.Inputs, func(p graph.Port) bool { return p.Name == plan.SeedInput }); i >= 0 {
 		return c.Reshape(needIndices(g.Inputs[i].Node), nil)
 	}
+	defer func(scope int) { c.Scope = scope }(c.Scope)
+	c.Scope = 0
 	seed := c.Node(graph.Input{Index: len(g.Inputs)}, tensor.Int64, nil)
 	g.Inputs = append(g.Inputs, graph.Port{Name: plan.SeedInput, Position: len(g.Inputs) + len(g.Fixed), Node: seed})
 	return seed
