@@ -12,6 +12,12 @@ func (e Expr) nonNegative(cases int) bool {
 	if bounds := e.interval(); bounds.lo >= 0 || bounds.hi < 0 {
 		return bounds.lo >= 0
 	}
+	// An index may be bounded by a whole maximum, which taking that apart would hide.
+	if e.identity().indexed && e.hasExtremumOfDims() {
+		if negated, ok := e.Scale(-1).upperBound(); ok && negated.interval().hi <= 0 {
+			return true
+		}
+	}
 	// A minimum or maximum is one of its operands, so argue by cases.
 	for _, t := range e.terms() {
 		if cases > 0 && len(t.atoms) == 1 && (t.atoms[0].op == OpMin || t.atoms[0].op == OpMax) {
@@ -31,6 +37,12 @@ func (e Expr) nonNegative(cases int) bool {
 	}
 	negated, ok := e.Scale(-1).upperBound()
 	return ok && negated.Scale(-1).nonNegative(cases)
+}
+
+func (e Expr) hasExtremumOfDims() bool {
+	return slices.ContainsFunc(e.terms(), func(t term) bool {
+		return len(t.atoms) == 1 && !t.indexed() && (t.atoms[0].op == OpMin || t.atoms[0].op == OpMax)
+	})
 }
 
 // holdsAtExtremes proves e ≥ 0 where an atom's terms differ in sign but their sum does not, as i's

@@ -48,3 +48,11 @@ func TestReach(t *testing.T) {
 		}
 	}
 }
+
+func TestIndicesAreBoundedByBroadcastSizes(t *testing.T) {
+	some := Range{1, 4, 9}
+	rows, columns := Max(Dim("a", some), Dim("b", some)), Max(Dim("c", some), Dim("d", some))
+	if row := Index("i", rows.Mul(columns)).Div(columns); row.Mod(rows) != row {
+		t.Errorf("%v is not simplified", row.Mod(rows))
+	}
+}
