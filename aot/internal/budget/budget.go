@@ -4,6 +4,7 @@ package budget
 
 import (
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
@@ -60,6 +61,17 @@ const productsInStep = 32
 // stepsInNode is what a node costs however small it is.
 const stepsInNode = 256
 
+// trips returns how often a region runs. A loop that tests a condition counts for one trip, since its count is only a limit.
+func trips(r *graph.Region, dims sym.Env) float64 {
+	times := 1.0
+	for ; r != nil; r = r.Parent {
+		if r.IsBody() && !r.Owner.Op.(graph.Loop).Tested {
+			times *= max(elements(graph.Shape{r.Owner.Op.(graph.Loop).Count}, dims), 1)
+		}
+	}
+	return times
+}
+
 // Estimate returns the cost of evaluating nodes, each of which comes after its arguments.
 func Estimate(nodes []*graph.Node, dims sym.Env) (cost Cost) {
 	isRead, lastUser := map[*graph.Node]bool{}, map[*graph.Node]*graph.Node{}
@@ -69,10 +81,12 @@ func Estimate(nodes []*graph.Node, dims sym.Env) (cost Cost) {
 		}
 	}
 	var held float64
+	places := graph.Place(slices.DeleteFunc(slices.Clone(nodes), func(n *graph.Node) bool { return isRead[n] }), func(*graph.Node) bool { return false })
 	sizes := map[*graph.Node]float64{}
 	bytes := func(n *graph.Node) float64 { return sizes[n] * float64(graph.Arithmetic(n.DType).Size()) }
 	for _, n := range nodes {
 		sizes[n] = elements(n.Shape, dims)
+		before := cost.Steps
 		cost.Steps += stepsInNode
 		if !isComputed(n) && isRead[n] {
 			continue
@@ -92,6 +106,7 @@ func Estimate(nodes []*graph.Node, dims sym.Env) (cost Cost) {
 				delete(lastUser, base)
 			}
 		}
+		cost.Steps = before + (cost.Steps-before)*trips(places.Of[n], dims)
 		cost.Memory = max(cost.Memory, held+copies)
 		held -= freed
 	}

@@ -43,8 +43,15 @@ func (m *model) recur(name string, x string) {
 }
 
 func TestATripCopiesNothing(t *testing.T) {
+	for _, precision := range []string{"fp32", "fp16"} {
+		t.Run(precision, func(t *testing.T) { countLaunchesOfTrips(t, precision) })
+	}
+}
+
+func countLaunchesOfTrips(t *testing.T, precision string) {
 	for name, c := range recurrences {
 		m := newModel(t)
+		m.options.Precision = precision
 		m.recur(name, m.Input("x", f32, m.dim("steps", 1, 100, 10_000), 4, carriedWidth))
 		s := m.schedule()
 		at := slices.IndexFunc(s.Steps, func(step loop.Step) bool {
@@ -58,15 +65,22 @@ func TestATripCopiesNothing(t *testing.T) {
 }
 
 func TestCarriedValues(t *testing.T) {
+	for precision, tolerance := range map[string]float64{"fp32": 1e-4, "fp16": 1e-2} {
+		t.Run(precision, func(t *testing.T) { runRecurrences(t, precision, tolerance) })
+	}
+}
+
+func runRecurrences(t *testing.T, precision string, tolerance float64) {
 	slow(t)
 	m := newModel(t)
+	m.options.Precision = precision
 	x := m.Input("x", f32, m.dim("steps", 0, 4, 9), 4, carriedWidth)
 	for _, name := range []string{"a product that feeds itself", "gates", "a swap"} {
 		m.recur(name, x)
 	}
 	session := m.load("sm_90a")
 	for _, steps := range []int64{0, 1, 2, 5} {
-		m.compare(session, 1e-4, nil, steps)
+		m.compare(session, tolerance, nil, steps)
 	}
 }
 
@@ -104,5 +118,19 @@ func TestNestedControlFlow(t *testing.T) {
 		if _, err := session.Run(t.Context(), inputs); err == nil || !strings.Contains(err.Error(), fault) {
 			t.Errorf("with %d rows the error is %v, which does not say %q", n, err, fault)
 		}
+	}
+}
+
+func TestAnAngleKeepsItsDigitsThroughControlFlow(t *testing.T) {
+	m := newModel(t)
+	m.options.Precision = "fp16"
+	x := m.Input("x", f32, 4, carriedWidth)
+	turn := func(b *subgraph, y string) string { return b.Op("MatMul", y, m.weight(f32, carriedWidth, carriedWidth)) }
+	results := m.Loop(m.Scalar(tensor.Int64, 3), "", []string{turn(m.Model, x)}, 0, func(b *subgraph, _ string, in []string) (string, []string) {
+		return "", []string{turn(b, in[0])}
+	})
+	m.Output("y", m.Op("Sin", results[0]))
+	if s := m.schedule(); strings.Count(s.explanation, "multiplies in float32") != 2 {
+		t.Errorf("both products lead to an angle:\n%s", s.explanation)
 	}
 }

@@ -56,6 +56,11 @@ type search struct {
 
 // Run returns what goes wrong with a sample, or nil if nothing does. The sample may lack outputs.
 func (p *Package) Run(ctx context.Context, sample runtime.Sample) (finding *Finding, err error) {
+	for _, n := range p.Graph.Nodes() {
+		if n.IsControl() {
+			return nil, fmt.Errorf("--locate cannot follow a run through loops and branches, such as the %s; docs/troubleshooting.md has other ways", p.Graph.SourceOf(n))
+		}
+	}
 	s, steps, err := p.newSearch(ctx, sample)
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/loop"
 	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/tensor"
 )
 
 // A flow says where the values of a graph's loops and ifs go.
@@ -35,13 +36,32 @@ func flowOf(g *graph.Graph) flow {
 		for side, r := range places.Inside[control] {
 			for i, value := range handedBy(control, side) {
 				n := ownerOfMemory(value, f.users)
-				if n != nil && places.Of[n] == r && storageOf(n) == value.DType && !slices.Contains(taken, n) {
+				if n != nil && places.Of[n] == r && storageOf(n) == f.storageOfResult(control, i) && !slices.Contains(taken, n) {
 					f.handed[handover{r, i}], taken = n, append(taken, n)
 				}
 			}
 		}
 	}
 	return f
+}
+
+// resultOf returns the node for the i-th result of a Loop or an If, or nil if nothing reads it.
+func (f flow) resultOf(control *graph.Node, i int) *graph.Node {
+	for _, user := range f.users[control] {
+		if user.Op == (graph.Result{Index: i}) {
+			return user
+		}
+	}
+	return nil
+}
+
+func (f flow) storageOfResult(control *graph.Node, i int) tensor.DType {
+	if op, ok := control.Op.(graph.Loop); ok && i < op.Carried {
+		return control.Args[i].Storage
+	} else if result := f.resultOf(control, i); result != nil {
+		return result.Storage
+	}
+	return control.Results()[i].DType
 }
 
 // handedBy returns the values of one side of an If, or a Loop's next values.
@@ -87,13 +107,11 @@ func (l *lowerer) hand(g *graph.Graph, r *graph.Region, values []*graph.Node, bu
 // results gives a buffer to each result of a Loop or an If, even one that nothing reads.
 func (l *lowerer) results(control *graph.Node) (buffers []*loop.Buffer) {
 	for i, like := range control.Results() {
-		buffer := l.newBuffer(control, like.DType, like.Size())
+		buffer := l.newBuffer(control, l.storageOfResult(control, i), like.Size())
 		buffer.Name += ":" + strconv.Itoa(i)
-		for _, result := range l.users[control] {
-			if result.Op == (graph.Result{Index: i}) {
-				buffer = cmp.Or(l.destination(result), buffer)
-				l.buffers[result] = buffer
-			}
+		if result := l.resultOf(control, i); result != nil {
+			buffer = cmp.Or(l.destination(result), buffer)
+			l.buffers[result] = buffer
 		}
 		buffers = append(buffers, buffer)
 	}

@@ -41,6 +41,10 @@ func (a *Analysis) magnitudes(given map[*graph.Node]float64) magnitudes {
 			m = of.either(n.Args...)
 		case graph.Scatter:
 			m = of.either(n.Args[:2]...)
+		case graph.Result:
+			if n.Args[0].IsControl() {
+				m = of.either(a.sourcesOf(n)...)
+			}
 		case graph.Scan:
 			m = of[n.Args[0]]
 		case graph.Reduce:

@@ -16,12 +16,13 @@ type Analysis struct {
 	nodes   []*graph.Node
 	users   map[*graph.Node][]*graph.Node
 	spreads map[*graph.Node]spread // by constant
+	loops   map[int]*graph.Node    // by ID
 }
 
 // Of starts an analysis of g.
 func Of(g *graph.Graph) *Analysis {
 	nodes := g.Nodes()
-	return &Analysis{g, nodes, graph.Users(nodes), map[*graph.Node]spread{}}
+	return &Analysis{g, nodes, graph.Users(nodes), map[*graph.Node]spread{}, loopsAmong(nodes)}
 }
 
 // Needs maps each tensor that must stay float32 to the node for whose sake it must.
@@ -32,9 +33,9 @@ func (a *Analysis) Needs(narrow tensor.DType) Needs {
 	needs := a.outOfRange(narrow)
 	if narrow == tensor.Float16 { // bfloat16 is no smaller than float32 at its smallest
 		maps.Copy(needs, a.tooSmall(a.magnitudes(nil)))
-		maps.Copy(needs, a.nearSingularities())
+		maps.Copy(needs, a.IntoRegions(a.nearSingularities()))
 	}
-	maps.Copy(needs, a.Digits())
+	maps.Copy(needs, a.IntoRegions(a.Digits()))
 	return needs
 }
 

@@ -22,7 +22,7 @@ func (a *Analysis) outOfRange(narrow tensor.DType) Needs {
 		if !isWide(n) {
 			continue
 		}
-		args, beyond := n.Args, false
+		args, beyond := a.sourcesOf(n), false
 		switch op := n.Op.(type) {
 		case graph.Splat:
 			beyond = huge(op.Value.Float())

@@ -78,6 +78,7 @@ func choosePrecision(g *graph.Graph, p policy.Policy) {
 		}
 	}
 	storeCaches(g)
+	storeControlFlow(nodes, needs)
 }
 
 // isCache reports whether a state's new value is its old one with some elements replaced.
@@ -107,7 +108,7 @@ func mustStayWide(g *graph.Graph, analysis *narrowing.Analysis, p policy.Policy)
 	if narrow := p.Narrowed(tensor.Float32); narrow != tensor.Float32 {
 		causes = analysis.Needs(narrow)
 	} else if p.Precision == "tf32" {
-		causes = analysis.Digits()
+		causes = analysis.IntoRegions(analysis.Digits())
 	}
 	for n, kept := range keptByUser(g, g.Nodes(), p.KeepFP32) {
 		if kept {

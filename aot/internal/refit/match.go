@@ -27,6 +27,7 @@ func Match(outline []byte, f *onnx.File, fixed []string) (map[string]*tensor.Ten
 		return nil, errors.New("the outline of the package's model is damaged")
 	}
 	hoistConstants(f.Model.Graph)
+	hoistConstants(old.Graph) // An outline may have constants in its branches, which stay baked in.
 	m := &matcher{
 		old: newSide(old, fixed), new: newSide(f.Model, fixed), file: source{f},
 		weights: map[string]*tensor.Tensor{}, matched: map[[2]*onnxpb.Node]bool{},
@@ -90,7 +91,7 @@ func (m *matcher) models() {
 // effects returns the nodes that have not been reached but may matter all the same.
 func (s side) effects() []*onnxpb.Node {
 	return slices.DeleteFunc(slices.Clone(s.Graph.Node), func(node *onnxpb.Node) bool {
-		return s.reached[node] || onnxpb.CanonicalDomain(node.GetDomain()) == "" && node.GetOpType() != "If"
+		return s.reached[node] || onnxpb.CanonicalDomain(node.GetDomain()) == "" && subgraphsOf(node) == nil
 	})
 }
 

@@ -53,7 +53,7 @@ func (o *Outline) Replaceable(c graph.Constant) bool {
 	if stored == nil || o.baked[c.Name] {
 		return false
 	}
-	// A constant inside a function or a branch can have the same name.
+	// A constant inside a function can have the same name.
 	t, err := o.file.Tensor(stored)
 	return err == nil && equalTensors(graph.AsStored(t), c.Data)
 }

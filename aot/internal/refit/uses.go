@@ -12,19 +12,6 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
 )
 
-// hoistConstants turns Constant nodes that hold a tensor into initializers.
-func hoistConstants(g *onnxpb.Graph) {
-	definitions := countDefinitions(g)
-	g.Node = slices.DeleteFunc(g.Node, func(node *onnxpb.Node) bool {
-		if onnxpb.OperatorName(node) != "Constant" || len(node.Output) != 1 || definitions[node.Output[0]] != 1 ||
-			len(node.Attribute) != 1 || node.Attribute[0].GetName() != "value" || node.Attribute[0].T == nil {
-			return false
-		}
-		g.Initializer = append(g.Initializer, renamed(node.Attribute[0].T, node.Output[0]))
-		return true
-	})
-}
-
 // separateUses gives each node that reads an initializer, even through Identity nodes, one of its own.
 // The first keeps the name.
 func separateUses(g *onnxpb.Graph, fixed []string) {

@@ -129,6 +129,11 @@ func (m *mover) move(old *graph.Node, args []*graph.Node) *graph.Node {
 		}
 	case graph.Assert:
 		mask(0, graph.Int(tensor.Bool, 1))
+	case graph.Loop:
+		m.refuseIf(old, op.Count.Uses(m.Dim))
+	case graph.If:
+		taken, _ := old.Args[0].Formula()
+		m.refuseIf(old, taken.Uses(m.Dim))
 	case graph.Call:
 		m.refuseIf(old, slices.ContainsFunc(op.Shapes, m.varies) || slices.ContainsFunc(old.Args, func(arg *graph.Node) bool { return m.varies(arg.Shape) }))
 	}
