@@ -180,6 +180,16 @@ func TestIntegerProducts(t *testing.T) {
 	}
 }
 
+func TestIntegerSumsAreStoredByTMA(t *testing.T) {
+	m := newModel(t)
+	m.Output("y", m.Op("Cast", m.Op("MatMulInteger", m.Input("x", s8, 1500, 144), m.bytes(s8, 144, 1000)), attrs{"to": f32}))
+	if s := m.schedule(); !s.prints("store_by_tma") || !s.prints("Element = i8") {
+		t.Errorf("no integer product stores by TMA:\n%s", s.explanation)
+	}
+	slow(t)
+	m.verify(0)
+}
+
 // The quotients lie on and beside every tie, where a reciprocal alone would round the other way.
 func TestQuantizationRoundsAsDivisionDoes(t *testing.T) {
 	scales := []float32{0.03149414, 1.0 / 3, 7, 0x1.fffffep-9}
