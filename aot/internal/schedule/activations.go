@@ -10,7 +10,8 @@ import (
 )
 
 // withQuickActivations uses the quick functions for GELU and SiLU in a nest that stores only 16-bit floats and
-// quantized bytes, whose rounding is hundreds of times coarser. With libdevice's, arithmetic would limit such a kernel.
+// quantized bytes, whose rounding is hundreds of times coarser. With libdevice's, arithmetic would
+// limit such a kernel.
 func (s *scheduler) withQuickActivations(n *loop.Nest) *loop.Nest {
 	isFine := func(store loop.Store) bool {
 		return store.Buffer == nil || (!kernel.IsNarrow(store.Buffer.DType) && !isQuantization(store.Value))

@@ -12,7 +12,6 @@ import (
 // withFloat8 notes whether n has that type. It drops a cast that is only stored,
 // since storing rounds alike: the compiler cannot see that, and conversions are slow.
 func (s *scheduler) withFloat8(n *loop.Nest) *loop.Nest {
-	n = s.withQuickQuantization(n)
 	if !slices.ContainsFunc(n.Values(), func(v *loop.Value) bool { return v.DType == tensor.Float8E4M3 }) {
 		return n
 	}

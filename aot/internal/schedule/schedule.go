@@ -72,7 +72,7 @@ func (s *scheduler) nest(n *loop.Nest) (part kernel.Part) {
 	if runs := s.inRuns(n); runs != nil {
 		n, s.laneLimit = runs, windowLanes(runs)
 	}
-	n = s.withFloat8(s.withQuickActivations(n))
+	n = s.withFloat8(s.withQuickQuantization(s.withQuickActivations(n)))
 	switch templates := family(n.Kind); {
 	case templates != nil:
 		part, s.kernel.Block = templates(&s.Context, n)

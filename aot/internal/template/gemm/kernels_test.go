@@ -166,7 +166,8 @@ func smallIntegers(random *rand.Rand, dtype tensor.DType, count int64) *tensor.T
 	most := 7
 	if dtype == tensor.Float8E4M3 {
 		most = 2 // its sums have fewer bits
-	} else if dtype == tensor.Int8 {
+	}
+	if dtype == tensor.Int8 {
 		return filled(dtype, count, func(int64) float64 { return float64(int8(random.Uint32())) })
 	}
 	return filled(dtype, count, func(int64) float64 { return float64(random.IntN(2*most+1) - most) })
