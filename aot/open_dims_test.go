@@ -25,7 +25,7 @@ func TestOpenDimensionsKeepNarrowIndices(t *testing.T) {
 	}
 	defer source.Release()
 	settings := compile.Settings{Name: "open", Archs: embed.DefaultArchs()[:2]}
-	settings.Policy.MayLimit = mayLimit(source, open)
+	settings.Policy.MayLimit = Options{}.mayLimit(source, open)
 	g, err := optimize(source, settings.Policy)
 	if err != nil {
 		t.Fatal(err)
