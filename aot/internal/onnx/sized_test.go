@@ -116,3 +116,13 @@ func TestAMeasuredSizeTakesTheUsersRange(t *testing.T) {
 	_, err = Import(m.Save(t), Options{Dims: ranges{"range_1": {1, 4, 8}}})
 	expectError(t, err, "no such dimension; it has constantofshape_1")
 }
+
+// From 223,696 on, float32 rounds nearly every length that is scaled by 300 in a way of its own.
+func TestAWideRangeLeavesAScaledLengthSimple(t *testing.T) {
+	m := onnxtest.New(20)
+	m.Output("y", m.Op("Resize", m.Input("x", f32, "n"), "", m.Weight("scales", row(300))))
+	g := mustImport(t, m.Save(t), Options{Dims: ranges{"n": {1, 4, 1 << 18}}})
+	if got := g.Outputs[0].Node.Shape[0]; got != g.Dims[0].Var.Scale(300) {
+		t.Errorf("the length is %v", got)
+	}
+}

@@ -11,7 +11,7 @@ import (
 //
 // The formula is (n·num + nudge) / den, where nudge is a step function of n that is nearly always 0.
 func (c *call) scaledLength(n sym.Expr, scale ratio) sym.Expr {
-	const mostSizes, mostSteps = 1 << 24, 32
+	const mostSizes, mostSteps, leastGain = 1 << 24, 32, 100
 	num, numFixed := scale.num.Const()
 	den, denFixed := scale.den.Const()
 	if !numFixed || !denFixed || (isExact(scale) && num < 1<<8) {
@@ -40,9 +40,14 @@ func (c *call) scaledLength(n sym.Expr, scale ratio) sym.Expr {
 	c.symbolic.spend(float64(last - size))
 	level, size := run(size)
 	nudge := sym.Const(level)
+	plain, plainEnd := nudge, size
 	for step := 0; step < mostSteps && size <= last; step++ {
 		next, end := run(size)
 		nudge, level, size = nudge.Add(isPositive(n.Offset(1-size)).Scale(next-level)), next, end
+	}
+	// Steps lengthen every later formula, so they must reach the end of the range, or much further.
+	if size <= last && size-plainEnd < plainEnd/leastGain {
+		nudge, size = plain, plainEnd
 	}
 	c.Require(sym.Const(size-1).Sub(n), "%v must be below %d to be scaled by %g; give sizes instead of scales", n, size, factor)
 	return positivePart(ratio{n.Scale(num).Add(nudge), scale.den}.floor())
