@@ -46,11 +46,23 @@ func collectSamples(ctx context.Context, o Options, m *plan.Manifest, g *graph.G
 	return samples, completeSamples(ctx, m, g, samples)
 }
 
+// generateSamples tries small sizes, and then the typical ones: what a side of an If demands is no guard.
 func generateSamples(ctx context.Context, m *plan.Manifest, g *graph.Graph) ([]sample, error) {
-	dims, found := dataset.SmallDims(m.Main())
+	typical := dataset.TypicalDims(m.Main())
+	small, found := dataset.SmallDims(m.Main())
 	if !found {
-		dims = dataset.TypicalDims(m.Main())
+		small = typical
 	}
+	samples, err := samplesAt(ctx, m, g, small)
+	if err != nil && !slices.Equal(small, typical) && slices.ContainsFunc(g.Nodes(), graph.Is[graph.If]) {
+		if samples, second := samplesAt(ctx, m, g, typical); second == nil {
+			return samples, nil
+		}
+	}
+	return samples, err
+}
+
+func samplesAt(ctx context.Context, m *plan.Manifest, g *graph.Graph, dims []int64) ([]sample, error) {
 	if m.Main().CheckDims(dims) != nil {
 		return nil, errors.New("no sizes were found that meet all of the model's conditions")
 	}
