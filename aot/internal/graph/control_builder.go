@@ -42,9 +42,9 @@ func (b *Builder) trip(body Body, number *Node, carried []*Node) (next, rows []*
 func (b *Builder) loop(op Loop, initial []*Node, body func(id int, carried []*Node) (next, rows []*Node)) (final, stacks []*Node) {
 	op.ID, op.Carried = b.newScope(), len(initial)
 	inside := b.within(op.ID, func() []*Node {
-		carried := make([]*Node, len(initial))
+		var carried []*Node
 		for i, first := range initial {
-			carried[i] = b.Node(Carried{op.ID, i}, first.DType, first.Shape, first)
+			carried = append(carried, b.Node(Carried{op.ID, i}, first.DType, first.Shape, first))
 		}
 		origins := b.Origins
 		next, rows := body(op.ID, slices.Clone(carried))
@@ -135,7 +135,7 @@ func (s *Side) isCheap() bool {
 	isOutside := func(n *Node) bool { return n.Scope < s.scope }
 	for _, n := range slices.Concat(slices.DeleteFunc(Cone(s.Values, isOutside), isOutside), s.Values) {
 		elements += n.TypicalSize()
-		if !isOutside(n) && (n.mayFail() || !(Is[Map](n) || Is[View](n) || Is[Concat](n))) {
+		if isPointwise := Is[Map](n) || Is[View](n) || Is[Concat](n); !isOutside(n) && (n.mayFail() || !isPointwise) {
 			return false
 		}
 	}

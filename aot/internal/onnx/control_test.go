@@ -95,6 +95,10 @@ var controlCases = map[string]struct {
 		return m.Op("SequenceAt", m.Op("SplitToSequence", x, m.Scalar(i64, 2)), m.Scalar(i64, -1))
 	}, [][2]*tensor.Tensor{{vector(1, 2, 3), vector(3)}, {vector(1, 2, 3, 4), vector(3, 4)}, {vector(), nil}}},
 
+	"unbind as PyTorch writes it": {func(m *model, x string) string {
+		return m.Op("SequenceAt", m.Op("SplitToSequence", x, m.Scalar(i64, 1), attrs{"keepdims": 0}), m.Scalar(i64, 1))
+	}, [][2]*tensor.Tensor{{vector(1, 2, 3), floats(nil, 2)}}},
+
 	"a list of unequal items": {func(m *model, x string) string {
 		list := m.Op("SequenceInsert", m.Op("SequenceConstruct", x, x, x), m.Weight("w", vector(7)), m.Scalar(i64, 1))
 		body := m.Body(2, func(b *model, in []string) []string { return []string{b.Op("Mul", in[0], in[1])} })

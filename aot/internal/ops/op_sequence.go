@@ -63,7 +63,8 @@ func splitToSequence(c *call) *graph.Node {
 	axis, length := c.axis(x, 0), sym.One
 	size := x.Shape[axis]
 	switch split := c.optional(1); {
-	case split == nil && c.int("keepdims", 1) == 0:
+	// ONNX has a split override keepdims, but PyTorch writes unbind with both, and ONNX Runtime obliges.
+	case c.int("keepdims", 1) == 0 && (split == nil || (split.Rank() == 0 && c.scalar(1) == sym.One)):
 		return rowsOf(c.Transpose(x, append([]int{axis}, others([]int{axis}, x.Rank())...)))
 	case split == nil:
 	case split.Rank() == 0:
