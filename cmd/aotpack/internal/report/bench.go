@@ -113,6 +113,9 @@ func (b *Bench) matchLaunches(m *plan.Manifest, r run) error {
 	values := r.evaluate()
 	planned := slices.DeleteFunc(slices.Clone(r.variant().Launches()), func(l *plan.Launch) bool { return l.Skipped(values) })
 	if len(b.Profile) != len(planned) {
+		if slices.ContainsFunc(r.variant().Steps, func(s *plan.Step) bool { return s.GetLoop() != nil || s.GetBranch() != nil }) {
+			return errors.New("the report cannot follow a profile through the plan's loops and branches; `aotpack bench --profile` prints it")
+		}
 		return fmt.Errorf("it has %d launches, and at its shape the plan has %d", len(b.Profile), len(planned))
 	}
 	for i, l := range planned {
