@@ -75,7 +75,7 @@ func (c *call) fractions(dtype tensor.DType, shape graph.Shape, draw uint64) *gr
 	}
 	position := c.Cast(c.Iota(shape, sym.Linear(graph.Coords(shape), shape)), tensor.Uint64)
 	words := c.splitMix(c.splitMix(c.stream(), c.word(draw)), position)
-	return c.times(c.Cast(c.Map(graph.Shr, words, c.word(uint64(64-bits))), graph.Arithmetic(dtype)), math.Ldexp(1, -int(bits)))
+	return c.times(c.Cast(c.Map(graph.Shr, words, c.word(uint64(64-bits))), graph.Arithmetic(dtype)), math.Ldexp(1, -bits))
 }
 
 // stream returns the key of the node's numbers in this trip of the loops around it. Nodes share one

@@ -39,7 +39,8 @@ func roiAlign(c *call) *graph.Node {
 			extent = c.Map(graph.Max, extent, c.like(extent, 1))
 		}
 		width := c.divideBy(extent, bins)
-		count, most := c.Map(graph.Max, c.Map(graph.Ceil, width), c.like(width, 0)), sym.Expr{}
+		var most sym.Expr
+		count := c.Map(graph.Max, c.Map(graph.Ceil, width), c.like(width, 0))
 		if ratio := c.int("sampling_ratio", 0); ratio > 0 {
 			count, most = c.like(width, float64(ratio)), sym.Const(checkCount("sampling_ratio", ratio))
 		} else {
