@@ -125,7 +125,9 @@ func TestAnAngleKeepsItsDigitsThroughControlFlow(t *testing.T) {
 	m := newModel(t)
 	m.options.Precision = "fp16"
 	x := m.Input("x", f32, 4, carriedWidth)
-	turn := func(b *subgraph, y string) string { return b.Op("MatMul", y, m.weight(f32, carriedWidth, carriedWidth)) }
+	turn := func(b *subgraph, y string) string {
+		return b.Op("MatMul", y, m.weight(f32, carriedWidth, carriedWidth))
+	}
 	results := m.Loop(m.Scalar(tensor.Int64, 3), "", []string{turn(m.Model, x)}, 0, func(b *subgraph, _ string, in []string) (string, []string) {
 		return "", []string{turn(b, in[0])}
 	})

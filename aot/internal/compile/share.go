@@ -8,9 +8,9 @@ import (
 // become parameters. An operand costs as little in a parameter as in an instruction, and an offset
 // at most an addition. A size that the compiler does not know costs some more, and a divisor many.
 var sharing = []struct {
-	most  cuda.Role
-	least int
-}{{cuda.Divisor, 64}, {cuda.Size, 32}, {cuda.Offset, 8}, {cuda.Operand, 3}}
+	most                  cuda.Role
+	least, leastMainLoops int
+}{{cuda.Divisor, 64, 64}, {cuda.Size, 32, 32}, {cuda.Offset, 8, 8}, {cuda.Operand, 3, 2}}
 
 // shareSources gives the files of each large family one source.
 func shareSources(files []*cuda.File) {
@@ -22,7 +22,11 @@ func shareSources(files []*cuda.File) {
 		}
 		var rest []*cuda.File
 		for _, family := range groups(files, func(f *cuda.File) string { return f.Outline(rule.most) }) {
-			if len(family) < rule.least || len(groups(family, counted)) < rule.least || !cuda.Share(family) {
+			least := rule.least
+			if family[0].HasMainLoop() {
+				least = rule.leastMainLoops
+			}
+			if len(family) < least || len(groups(family, counted)) < least || !cuda.Share(family) {
 				rest = append(rest, family...)
 			}
 		}

@@ -84,6 +84,12 @@ func (p *printer) part(body kernel.Body) {
 	}
 }
 
+// HasMainLoop reports whether the kernel instantiates a product or an attention, which is slow to compile.
+func (f *File) HasMainLoop() bool {
+	_, ok := f.kernel.Parts[0].Body.(*kernel.Call)
+	return ok
+}
+
 // Params returns the kernel's parameters.
 func (f *File) Params() []Param { return f.params }
 
