@@ -19,6 +19,7 @@ struct Printer final : Run {
   void join_branches() override {}
   void repeat_while(Address, int64_t, Steps) override {}
   void if_else(Address, Steps, Steps) override {}
+  void measure(std::initializer_list<Address>) override {}
   void launch(size_t, const Grid&, std::initializer_list<Arg> args) override {
     std::printf("%" PRId64 "\n", args.end()[-1].value());
   }
