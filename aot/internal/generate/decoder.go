@@ -11,6 +11,7 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/onnx"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
 	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/plan"
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
@@ -154,10 +155,13 @@ func (d *decoder) importPart(f *function, part *onnx.File, shapes map[string]gra
 			o.Shapes[port.Name] = shapes[port.Name]
 		}
 	}
-	if f.Graph, err = part.Import(o); err == nil {
-		d.releases = append(d.releases, f.Release)
+	if f.Graph, err = part.Import(o); err != nil {
+		return err
 	}
-	return err
+	if d.releases = append(d.releases, f.Release); f.input(plan.SeedInput) != nil {
+		return fmt.Errorf("the model has a random operator; export it without its own sampling")
+	}
+	return nil
 }
 
 // cacheShape gives a cache's batch axis the size 1, an open last axis of four the size of a head, and any other open axis length.
