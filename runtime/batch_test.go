@@ -203,7 +203,7 @@ func TestThePackagesDefaults(t *testing.T) {
 	g.Temperature, g.TopK, g.TopP, g.RepetitionPenalty, g.StopTokens, g.MaxTokens = 0.7, 3, 0.5, 1.25, want[2:3], 5
 	pkg := open(t, p.Write(t, arch))
 	described := &runtime.Generation{
-		Vocabulary: 101, Context: 24, MaxRows: 4, PrefillTokens: 4,
+		Vocabulary: 101, Context: 24, MaxRows: 4, PrefillTokens: 4, MaxPrompt: 24,
 		Temperature: 0.7, TopK: 3, TopP: 0.5, RepetitionPenalty: 1.25, StopTokens: want[2:3], MaxTokens: 5,
 	}
 	if !reflect.DeepEqual(pkg.Generation(), described) {
