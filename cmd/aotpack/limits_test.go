@@ -85,13 +85,17 @@ func TestLimitsAreNamedUnderAMemoryCap(t *testing.T) {
 	for range 50 {
 		branches = nodeText("y If x", `attribute { name: "then_branch" g { `+branches+` } }`)
 	}
-	// Many reads of x, each through a long formula that is within its own limit.
+	// A shuffle whose index grows long is stored, but a padded scalar has no index, and its mask grows instead.
+	uniform := nodeText("total ReduceSum x") + intsText("whole", "6, 35") + nodeText("uniform Expand total whole")
+	masked := repeated(5, shuffle+nodeText("y Identity s"))
+	masked.graph = uniform + intsText("pads", "0, -1, 0, 1") + nodeText("padded Pad uniform pads") + nodeText("y F5 padded")
+	// Many reads of it, each through a long formula that is within its own limit.
 	var shuffled strings.Builder
-	shuffled.WriteString(intsText("a", "10, 21") + intsText("b", "14, 15") + intsText("flat", "210"))
+	shuffled.WriteString(uniform + intsText("a", "10, 21") + intsText("b", "14, 15") + intsText("flat", "210"))
 	terms := ""
-	for i := range 35 {
+	for i := 1; i < 35; i++ {
 		last := fmt.Sprint("v", i)
-		shuffled.WriteString(intsText(last+"pads", fmt.Sprintf("0, %d, 0, %d", -i, i)) + nodeText(last+" Pad x "+last+"pads"))
+		shuffled.WriteString(intsText(last+"pads", fmt.Sprintf("1, %d, -1, %d", -i, i)) + nodeText(last+" Pad uniform "+last+"pads"))
 		for _, shape := range strings.Fields("a b a b a b a b flat") {
 			shuffled.WriteString(nodeText(last+"r Reshape "+last+" "+shape) + nodeText(last+"t Transpose "+last+"r"))
 			last += "t"
@@ -109,8 +113,7 @@ func TestLimitsAreNamedUnderAMemoryCap(t *testing.T) {
 		"limit of 1048576 inputs and":       repeated(14, nodeText("y Sum"+strings.Repeat(" x", 8000))),
 		"bytes in its nodes' names":         nested(15, negate, nodeText("t PRIOR x", long)+nodeText("y PRIOR t", long)),
 		"repeated bytes":                    repeated(14, constantText("c", `name: "value_floats" floats: [`+strings.Repeat("1,", 20000)+`1]`)+total("c")),
-		`Reshape node .* 4096 symbols`:      repeated(5, shuffle+nodeText("y Identity s")),
-		`Relu node .* symbols; --disable`:   repeated(5, shuffle+nodeText("y Relu s")),
+		`Reshape node .* 4096 symbols`:      masked,
 		"limit of 256 conditions":           repeated(10, intsText("pads", "0, 1, 0, 1")+nodeText("y Pad x pads")),
 		"bytes of memory, above the limit":  {graph: sines("1073741824") + total("c")},
 		"steps, above the limit":            {graph: sines("8192, 8192") + nodeText("square MatMul c c") + total("square")},
@@ -123,6 +126,11 @@ func TestLimitsAreNamedUnderAMemoryCap(t *testing.T) {
 		said, err := buildUnderCap(t, data)
 		if fmt.Sprint(err) != "exit status 1" || !regexp.MustCompile(`^aotpack: .*`+want).MatchString(said) {
 			t.Errorf("got %v, want %q:\n%.1000s", err, want, said)
+		}
+	}
+	for _, between := range []string{"y Identity s", "y Relu s"} {
+		if said, err := buildUnderCap(t, repeated(5, shuffle+nodeText(between)).encode(t)); err != nil {
+			t.Errorf("shuffles with %s: %v\n%.1000s", between, err, said)
 		}
 	}
 }
