@@ -68,7 +68,7 @@ func newGeneration(o Options, settings generate.Settings, vocabulary, context in
 // only to set them aside, so its token may take their place.
 func addGeneration(m *plan.Manifest, g *plan.Generation) {
 	if m.Generation = g; g != nil {
-		m.Entries[g.Decode].Outputs[1].AliasesInput = new(uint32(0))
+		m.Entries[g.Decode].Outputs[plan.OutputNext].AliasesInput = new(uint32(plan.InputIDs))
 	}
 }
 

@@ -120,5 +120,5 @@ func (d *decoder) toDevice(g *graph.Graph, counter int, dim, most sym.Expr) {
 	g.Inputs = nil
 	length.Move(g)
 	g.Inputs = inputs
-	g.Rewrite(func(*graph.Builder, *graph.Node, []*graph.Node) *graph.Node { return nil }) // Equal inputs become one.
+	g.Intern()
 }

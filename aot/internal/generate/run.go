@@ -109,5 +109,5 @@ func keepFreeRowsZero(f *graph.Graph) {
 			f.Outputs[1+i].Node = orZero(b, cache.Node)
 		}
 	}
-	f.Rewrite(func(*graph.Builder, *graph.Node, []*graph.Node) *graph.Node { return nil }) // Equal inputs become one.
+	f.Intern()
 }

@@ -82,11 +82,15 @@ func (g *Graph) SourceOf(n *Node) string {
 
 // Origin returns the origins of nodes that the model does not have.
 func (g *Graph) Origin(name, opType string) []int {
-	s := Source{Name: name, OpType: opType}
-	if !slices.Contains(g.Sources, s) {
-		g.Sources = append(slices.Clip(g.Sources), s)
+	return []int{AddSource(&g.Sources, Source{Name: name, OpType: opType})}
+}
+
+// AddSource returns the place of s in a list, which gains it if need be. Graphs that shared the list are unaffected.
+func AddSource(list *[]Source, s Source) int {
+	if !slices.Contains(*list, s) {
+		*list = append(slices.Clip(*list), s)
 	}
-	return []int{slices.Index(g.Sources, s)}
+	return slices.Index(*list, s)
 }
 
 // A Shape has one size for each axis.
@@ -182,6 +186,9 @@ func (g *Graph) Clone() *Graph {
 	clone := *g
 	clone.Inputs, clone.Outputs, clone.Effects = slices.Clone(g.Inputs), slices.Clone(g.Outputs), slices.Clone(g.Effects)
 	clone.Dims, clone.Guards, clone.Slots = slices.Clone(g.Dims), slices.Clone(g.Guards), slices.Clone(g.Slots)
-	clone.Rewrite(func(*Builder, *Node, []*Node) *Node { return nil })
+	clone.Intern()
 	return &clone
 }
+
+// Intern makes g's nodes anew, so that equal ones that different builders made become one.
+func (g *Graph) Intern() { g.Rewrite(func(*Builder, *Node, []*Node) *Node { return nil }) }

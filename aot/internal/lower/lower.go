@@ -115,16 +115,9 @@ func (l *lowerer) credit(buffer *loop.Buffer, origins []int) {
 // originOf returns the ONNX node that n's buffer and faults are named for.
 func (l *lowerer) originOf(n *graph.Node) int {
 	if len(n.Origins) == 0 {
-		return l.addSource(graph.Source{Name: "constant", OpType: "Constant"})
+		return graph.AddSource(&l.Sources, graph.Source{Name: "constant", OpType: "Constant"})
 	}
 	return n.Origins[len(n.Origins)-1]
-}
-
-func (l *lowerer) addSource(s graph.Source) int {
-	if !slices.Contains(l.Sources, s) {
-		l.Sources = append(l.Sources, s)
-	}
-	return slices.Index(l.Sources, s)
 }
 
 func (l *lowerer) fault(kind plan.Fault_Kind, n *graph.Node, format string, args ...any) *loop.Fault {

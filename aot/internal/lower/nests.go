@@ -61,7 +61,7 @@ func (b *body) add(nest loop.Nest, store func(*loop.Nest) loop.Store) {
 	if !loop.Size(nest.Axes).IsZero() {
 		nest.Stores = []loop.Store{store(&nest)}
 		if nest.Origins = b.origins; len(nest.Origins) == 0 {
-			nest.Origins = []int{b.addSource(graph.Source{Name: nest.Stores[0].Buffer.Name, OpType: "Identity"})}
+			nest.Origins = []int{graph.AddSource(&b.Sources, graph.Source{Name: nest.Stores[0].Buffer.Name, OpType: "Identity"})}
 		}
 		b.Steps = append(b.Steps, loop.Kernel{&nest})
 	}

@@ -63,17 +63,3 @@ func (f *File) Part(nodes []*onnxpb.Node, inputs, outputs []*onnxpb.Value) *File
 	g := &onnxpb.Graph{Node: nodes, Input: inputs, Output: outputs, Initializer: whole.Initializer, SparseInitializer: whole.SparseInitializer}
 	return NewFile(&onnxpb.Model{OpsetImport: f.Model.OpsetImport, Functions: f.Model.Functions, Graph: g}, f.Path)
 }
-
-// Inputs returns the inputs that the model declares. One that has an initializer is a weight, and is left out.
-func (f *File) Inputs() (ports []Port) {
-	weights := map[string]bool{}
-	for _, stored := range f.Model.Graph.Initializer {
-		weights[stored.GetName()] = true
-	}
-	for _, input := range f.Model.Graph.Input {
-		if !weights[input.GetName()] {
-			ports = append(ports, portOf(input))
-		}
-	}
-	return ports
-}

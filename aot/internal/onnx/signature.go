@@ -1,8 +1,6 @@
 package onnx
 
 import (
-	"slices"
-
 	"github.com/aotpack/aotpack/aot/internal/lists"
 	"github.com/aotpack/aotpack/aot/internal/onnx/onnxpb"
 	"github.com/aotpack/aotpack/aot/internal/ops"
@@ -23,19 +21,28 @@ type Axis struct {
 }
 
 // Signature returns the ports that the model at path declares, without reading its weights or
-// importing its nodes. An input that has an initializer is a weight, and is left out.
+// importing its nodes.
 func Signature(path string) (inputs, outputs []Port, err error) {
 	f, err := Read(path)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer f.Release()
-	model, weights := f.Model, map[string]bool{}
-	for _, stored := range model.Graph.Initializer {
+	return f.Inputs(), lists.Each(f.Model.Graph.Output, portOf), nil
+}
+
+// Inputs returns the inputs that the model declares. One that has an initializer is a weight, and is left out.
+func (f *File) Inputs() (ports []Port) {
+	weights := map[string]bool{}
+	for _, stored := range f.Model.Graph.Initializer {
 		weights[stored.GetName()] = true
 	}
-	plain := slices.DeleteFunc(model.Graph.Input, func(v *onnxpb.Value) bool { return weights[v.GetName()] })
-	return lists.Each(plain, portOf), lists.Each(model.Graph.Output, portOf), nil
+	for _, input := range f.Model.Graph.Input {
+		if !weights[input.GetName()] {
+			ports = append(ports, portOf(input))
+		}
+	}
+	return ports
 }
 
 func portOf(v *onnxpb.Value) Port {

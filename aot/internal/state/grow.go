@@ -45,7 +45,7 @@ func grow(g *graph.Graph, dim sym.Expr) {
 		out.Node = Filling(b, out.Node, buffer.Shape)
 	}
 	// The rewrites have made copies of the inputs, and this makes them one again.
-	g.Rewrite(func(*graph.Builder, *graph.Node, []*graph.Node) *graph.Node { return nil })
+	g.Intern()
 }
 
 // Filling returns n with zeros up to shape. A buffer that n is the start of has those already.
