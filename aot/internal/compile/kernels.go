@@ -26,6 +26,7 @@ const MaxSourceBytes = 1 << 18
 type source struct {
 	name, text string
 	headers    map[string]string
+	macros     []string
 	images     map[embed.Arch]*nvrtc.Result
 }
 
@@ -151,7 +152,7 @@ func (k *kernelSet) sourceOf(t *draft, l launch) *source {
 	if k.sources[key] == nil {
 		name := k.newName(t.program, l.nests, suffix)
 		text := l.file.Source(name)
-		k.sources[key] = &source{name, text, include.Closure(text), map[embed.Arch]*nvrtc.Result{}}
+		k.sources[key] = &source{name, text, include.Closure(text), l.file.Macros(), map[embed.Arch]*nvrtc.Result{}}
 	}
 	k.noteTuned(l.Tuned, k.sources[key])
 	return k.sources[key]
@@ -168,7 +169,7 @@ func (k *kernelSet) compileMissing(ctx context.Context, drafts []*draft, progres
 		for _, l := range t.launches {
 			if s, arch := l.source, t.Arch; s.images[arch] == nil {
 				s.images[arch] = &nvrtc.Result{}
-				jobs = append(jobs, job{nvrtc.Job{Name: s.name + ".cu", Source: s.text, Headers: s.headers, Arch: arch.String(), Options: k.options(), Minimal: true}, s.images[arch]})
+				jobs = append(jobs, job{nvrtc.Job{Name: s.name + ".cu", Source: s.text, Headers: s.headers, Arch: arch.String(), Options: append(k.options(), s.macros...), Minimal: true}, s.images[arch]})
 			}
 		}
 	}

@@ -90,6 +90,20 @@ func (f *File) HasMainLoop() bool {
 	return ok
 }
 
+// Macros returns compiler options that spare it reading what the kernel does not use. The file
+// compiles to the same code without them.
+func (f *File) Macros() []string {
+	call, ok := f.kernel.Parts[0].Body.(*kernel.Call)
+	if !ok || call.WGMMAWidths == nil {
+		return nil
+	}
+	widths := make([]string, len(call.WGMMAWidths))
+	for i, n := range call.WGMMAWidths {
+		widths[i] = fmt.Sprint("AOTPACK_WGMMA_", n)
+	}
+	return []string{"-DAOTPACK_WGMMA_WIDTHS=" + strings.Join(widths, " ")}
+}
+
 // Params returns the kernel's parameters.
 func (f *File) Params() []Param { return f.params }
 

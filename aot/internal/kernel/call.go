@@ -15,6 +15,8 @@ type Call struct {
 	Sizes   []sym.Expr // of 32 bits
 	Scalars []graph.Scalar
 	Hooks   []Hook
+	// WGMMAWidths has the N of each wgmma instruction that the main loop may use.
+	WGMMAWidths []int
 }
 
 // A RowCall hands one row to a main loop, as Function<Parameters, index type>(Sizes, Scratch, element, store).

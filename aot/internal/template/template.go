@@ -57,7 +57,11 @@ type Config interface {
 
 // Call returns a call of config's main loop that has no hooks yet.
 func Call(config Config, sizes ...sym.Expr) *kernel.Call {
-	return &kernel.Call{Header: "aotpack/" + config.Function() + ".cuh", Function: config.Function(), Config: config.Struct(), Sizes: sizes}
+	call := &kernel.Call{Header: "aotpack/" + config.Function() + ".cuh", Function: config.Function(), Config: config.Struct(), Sizes: sizes}
+	if config, ok := config.(interface{ WGMMAWidths() []int }); ok {
+		call.WGMMAWidths = config.WGMMAWidths()
+	}
+	return call
 }
 
 // Struct returns the definition of a Config that has the given members, and then those of block.

@@ -5,7 +5,7 @@ import (
 	"embed"
 	"io/fs"
 	"maps"
-	"regexp"
+	"strings"
 	"sync"
 )
 
@@ -15,14 +15,16 @@ var files embed.FS
 // Headers returns the text of every header, keyed by the name in its directive: "aotpack/prelude.cuh".
 func Headers() map[string]string { return maps.Clone(headers()) }
 
-var directive = regexp.MustCompile(`(?m)^#include "(aotpack/[^"]+)"`)
-
 // Closure returns the headers that source includes, directly or not.
 func Closure(source string) map[string]string {
 	found := map[string]string{}
 	for pending := []string{source}; len(pending) > 0; pending = pending[1:] {
-		for _, match := range directive.FindAllStringSubmatch(pending[0], -1) {
-			if name := match[1]; found[name] == "" && headers()[name] != "" {
+		for line := range strings.Lines(pending[0]) {
+			rest, ok := strings.CutPrefix(line, `#include "`)
+			if !ok {
+				continue
+			}
+			if name, _, _ := strings.Cut(rest, `"`); found[name] == "" && headers()[name] != "" {
 				found[name], pending = headers()[name], append(pending, headers()[name])
 			}
 		}

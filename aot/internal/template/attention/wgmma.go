@@ -101,6 +101,8 @@ func (c wgmma) Struct() string {
 	return c.definition(fmt.Sprintf("kQueryStages = %d, kStages = %d", c.queryStages, c.stages))
 }
 
+func (c wgmma) WGMMAWidths() []int { return slices.Compact([]int{c.tileKeys, c.paddedValue}) }
+
 func (c wgmma) Grid(p Problem, sms sym.Expr) sym.Expr {
 	if c.persistent {
 		return sym.Min(c.count(p), sms.Scale(int64(c.MinBlocks)))

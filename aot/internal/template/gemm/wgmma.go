@@ -195,6 +195,8 @@ func (wgmma) Function() string { return "gemm_wgmma" }
 
 func (c wgmma) Struct() string { return c.structWith() }
 
+func (c wgmma) WGMMAWidths() []int { return []int{c.tileN} }
+
 func (c wgmma) structWith(more ...string) string {
 	members := []string{
 		template.Type("Element", c.dtype), c.majors(), c.constants(), c.extents(),
