@@ -65,7 +65,9 @@ func Apply(b *ops.Builder, use Call) []*graph.Node {
 	c := &call{Builder: b, Call: use, arguments: op.defaults(), results: make([]*graph.Node, max(len(use.Outputs), 1))}
 	// What an operator does not know might change its meaning, so it is refused, never ignored.
 	for _, name := range slices.Sorted(maps.Keys(use.Arguments)) {
-		if _, known := c.arguments[name]; !known {
+		if _, known := c.arguments[name]; !known && name == SelfIsComplex {
+			graph.Failf("it is not supported for complex numbers")
+		} else if !known {
 			graph.Failf("the argument %q is not supported", name)
 		}
 		c.arguments[name] = parse(use.Arguments[name])

@@ -20,6 +20,8 @@ func gather(c *call) *graph.Node {
 	return c.onnx("GatherElements", with{"axis": c.int("dim")}, c.self(), c.tensor("index"))
 }
 
+func take(c *call) *graph.Node { return c.op("Gather", c.flat(c.self()), c.tensor("index")) }
+
 func takeAlongDim(c *call) *graph.Node {
 	x, axis := c.alongDim(c.self())
 	indices, _ := c.alongDim(c.tensor("indices"))
@@ -57,6 +59,28 @@ func placeAmong(boundaries string) definition {
 		isAfter := c.op("Not", c.op(reaches, sorted, c.insert(c.as("self", dtype), -1)))
 		return c.drop(c.fold("ReduceSum", c.Cast(isAfter, c.dtype), isAfter.Rank()-1), -1)
 	}
+}
+
+// tally counts how often each of so many places is listed.
+func (c *call) tally(length sym.Expr, places *graph.Node) *graph.Node {
+	one := c.Splat(graph.Int(tensor.Int64, 1), places.Shape)
+	return c.Write(c.Splat(graph.Int(tensor.Int64, 0), graph.Shape{length}), one, []*graph.Node{places}, "add")
+}
+
+// histogram counts what lies outside the limits in one more bin, which it drops.
+func histogram(c *call) *graph.Node {
+	bins, least, most := c.count("bins"), c.float("min"), c.float("max")
+	if !(least < most) {
+		graph.Failf("min and max must be given, in that order")
+	}
+	x := c.flat(c.self())
+	if x.DType != tensor.Float64 {
+		x = c.Cast(x, tensor.Float32)
+	}
+	place := c.div(c.mul(c.sub(x, c.like(x, least)), c.like(x, float64(bins))), c.like(x, most-least))
+	isInside := c.op("And", c.op("GreaterOrEqual", x, c.like(x, least)), c.op("LessOrEqual", x, c.like(x, most)))
+	place = c.where(isInside, c.op("Min", place, c.like(x, float64(bins-1))), c.like(x, float64(bins)))
+	return c.between(c.tally(sym.Const(bins+1), c.Cast(place, tensor.Int64)), 0, sym.Expr{}, sym.Const(bins))
 }
 
 func isIn(c *call) *graph.Node {
@@ -189,7 +213,7 @@ func scatter(c *call) *graph.Node {
 }
 
 func maskedScatter(c *call) *graph.Node {
-	x := c.self()
+	x := c.Expand(c.self(), c.BroadcastShape(c.self().Shape, c.tensor("mask").Shape))
 	mask := c.Expand(c.as("mask", tensor.Bool), x.Shape)
 	counts := c.op("CumSum", c.Cast(c.flat(mask), tensor.Int64), c.axisList(0))
 	places := c.op("Max", c.sub(counts, c.like(counts, 1)), c.like(counts, 0))
@@ -206,15 +230,11 @@ func embeddingBag(c *call) *graph.Node {
 	if c.int("padding_idx") >= 0 {
 		graph.Failf("padding_idx is not supported")
 	}
-	tally := func(length sym.Expr, places *graph.Node) *graph.Node {
-		one := c.Splat(graph.Int(tensor.Int64, 1), places.Shape)
-		return c.Write(c.Splat(graph.Int(tensor.Int64, 0), graph.Shape{length}), one, []*graph.Node{places}, "add")
-	}
-	started := c.between(c.op("CumSum", tally(indices.Size().Offset(1), offsets), c.axisList(0)), 0, sym.Expr{}, indices.Size())
+	started := c.between(c.op("CumSum", c.tally(indices.Size().Offset(1), offsets), c.axisList(0)), 0, sym.Expr{}, indices.Size())
 	bags := c.sub(started, c.like(started, 1))
 	fn := choice(c, "mode", map[int64]graph.Fn{0: graph.Add, 1: graph.Add, 2: graph.Max})
 	y := c.Write(c.Splat(fn.Identity(rows.DType), graph.Shape{offsets.Size(), rows.Shape[1]}), rows, c.coordsAlong(rows.Shape, 0, bags), string(fn))
-	counts := c.insert(tally(offsets.Size(), bags), 1)
+	counts := c.insert(c.tally(offsets.Size(), bags), 1)
 	if c.int("mode") == 1 {
 		y = c.div(y, c.Cast(counts, y.DType))
 	}

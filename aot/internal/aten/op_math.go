@@ -83,7 +83,12 @@ func nanToNum(c *call) *graph.Node {
 
 // binary defines an operator that is ONNX's, once its operands have the result's type.
 func binary(onnx string) operator {
-	return operator{func(c *call) *graph.Node { return c.op(onnx, c.operand("self"), c.operand("other")) }, "self other"}
+	return ofTwo(func(c *call, x, y *graph.Node) *graph.Node { return c.op(onnx, x, y) })
+}
+
+// ofTwo is formula for two tensors.
+func ofTwo(f func(c *call, x, y *graph.Node) *graph.Node) operator {
+	return operator{func(c *call) *graph.Node { return f(c, c.operand("self"), c.operand("other")) }, "self other"}
 }
 
 // logical is binary for operands that are first tested for zero.
@@ -101,13 +106,6 @@ func add(c *call) *graph.Node {
 func sub(c *call) *graph.Node { return c.sub(c.operand("self"), c.scaled(c.operand("other"), "alpha")) }
 func rsub(c *call) *graph.Node {
 	return c.sub(c.operand("other"), c.scaled(c.operand("self"), "alpha"))
-}
-
-func mul(c *call) *graph.Node {
-	if c.dtype == tensor.Bool {
-		return c.op("And", c.operand("self"), c.operand("other"))
-	}
-	return c.mul(c.operand("self"), c.operand("other"))
 }
 
 func div(c *call) *graph.Node {
@@ -160,13 +158,36 @@ func fmod(c *call) *graph.Node {
 
 func pow(c *call) *graph.Node { return c.op("Pow", c.operand("self"), c.operand("exponent")) }
 
-func atan2(c *call) *graph.Node {
-	y, x := c.operand("self"), c.operand("other")
-	isNegative := func(v *graph.Node) *graph.Node { return c.less(c.op("Min", v, c.op("Reciprocal", v)), c.like(v, 0)) } // as -0 is
+// hasSign reports whether x is negative or -0.
+func (c *call) hasSign(x *graph.Node) *graph.Node {
+	return c.less(c.op("Min", x, c.op("Reciprocal", x)), c.like(x, 0))
+}
+
+func (c *call) copySign(x, sign *graph.Node) *graph.Node {
+	return c.where(c.hasSign(sign), c.op("Neg", c.op("Abs", x)), c.op("Abs", x))
+}
+
+// hypot squares only a ratio, which cannot overflow.
+func (c *call) hypot(x, y *graph.Node) *graph.Node {
+	long, short := c.op("Max", c.op("Abs", x), c.op("Abs", y)), c.op("Min", c.op("Abs", x), c.op("Abs", y))
+	ratio := c.where(c.op("Equal", long, short), c.like(x, 1), c.div(short, long))
+	return c.mul(long, c.op("Sqrt", c.add(c.like(x, 1), c.mul(ratio, ratio))))
+}
+
+func (c *call) xLogY(x, y *graph.Node) *graph.Node {
+	return c.where(c.op("And", c.isZero(x), c.op("Not", c.isNaN(y))), c.like(x, 0), c.mul(x, c.op("Log", y)))
+}
+
+func (c *call) sinc(x *graph.Node) *graph.Node {
+	turned := c.mul(x, c.like(x, math.Pi))
+	return c.where(c.isZero(x), c.like(x, 1), c.div(c.op("Sin", turned), turned))
+}
+
+func (c *call) atan2(y, x *graph.Node) *graph.Node {
 	rise, run := c.op("Abs", y), c.op("Abs", x)
 	slope := c.where(c.op("Equal", rise, run), c.op("Sign", rise), c.div(rise, run))
-	angle := c.where(isNegative(x), c.sub(c.like(x, math.Pi), c.op("Atan", slope)), c.op("Atan", slope))
-	return c.where(isNegative(y), c.op("Neg", angle), angle)
+	angle := c.where(c.hasSign(x), c.sub(c.like(x, math.Pi), c.op("Atan", slope)), c.op("Atan", slope))
+	return c.where(c.hasSign(y), c.op("Neg", angle), angle)
 }
 
 // shift multiplies or divides by a power of two, which also serves signed integers.

@@ -32,6 +32,35 @@ func linear(c *call) *graph.Node {
 
 func outer(c *call) *graph.Node { return c.mul(c.insert(c.operand("self"), 1), c.operand("vec2")) }
 
+// bilinear is x1·W·x2 for each of the weight's matrices.
+func bilinear(c *call) *graph.Node {
+	y := c.onnx("Einsum", with{"equation": "...i,oij,...j->...o"}, c.operand("input1"), c.operand("weight"), c.operand("input2"))
+	return c.plus(y, c.optional("bias"))
+}
+
+func tensorDot(c *call) *graph.Node {
+	// matrix puts the summed axes last, and returns the sizes of the others too.
+	matrix := func(name, dims string) (*graph.Node, graph.Shape) {
+		x := c.operand(name)
+		summed := c.axes(dims, x)
+		kept := slices.DeleteFunc(graph.Axes(0, x.Rank()), func(axis int) bool { return slices.Contains(summed, axis) })
+		x = c.Transpose(x, slices.Concat(kept, summed))
+		return c.onnx("Flatten", with{"axis": len(kept)}, x), x.Shape[:len(kept)]
+	}
+	x, rows := matrix("self", "dims_self")
+	y, columns := matrix("other", "dims_other")
+	return c.reshape(c.op("MatMul", x, c.op("Transpose", y)), slices.Concat(rows, columns)...)
+}
+
+// groupedProduct multiplies each run of rows, which ends at its offset, by a matrix of its own.
+// PyTorch leaves open what becomes of the rows after the last run.
+func groupedProduct(c *call) *graph.Node {
+	x, ends := c.ranked("self", 2, 2), c.Cast(c.ranked("offs", 1, 1), tensor.Int64)
+	isPast := c.op("LessOrEqual", c.between(ends, 0, sym.Expr{}, sym.Const(-1)), c.positions(x.Shape, 0))
+	groups := c.fold("ReduceSum", c.Cast(isPast, tensor.Int64), 1)
+	return c.drop(c.op("GroupedMatMul", c.Cast(x, c.dtype), c.operand("mat2"), groups), 1)
+}
+
 func einsum(c *call) *graph.Node {
 	return c.onnx("Einsum", with{"equation": c.text("equation")}, c.parts()...)
 }

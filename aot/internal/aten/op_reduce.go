@@ -71,6 +71,31 @@ func cumulative(onnx string) operator {
 	return operator{func(c *call) *graph.Node { return c.op(onnx, c.operand("self"), c.vector("dim")) }, "self dim"}
 }
 
+// runningExtreme defines cummax and cummin. Of equal elements, the last gives the place.
+func runningExtreme(fn graph.Fn) operator {
+	return operator{func(c *call) *graph.Node {
+		x, axis := c.self(), c.axis("dim", c.self())
+		best := c.RunningExtreme(fn, x, axis)
+		c.give(1, func() *graph.Node {
+			leads, places := c.op("Equal", x, best), c.positions(x.Shape, axis)
+			if x.DType.IsFloat() {
+				leads = c.op("Or", leads, c.isNaN(x))
+			}
+			return c.RunningExtreme(graph.Max, c.where(leads, places, c.like(places, 0)), axis)
+		})
+		return best
+	}, "self dim"}
+}
+
+func logCumSumExp(c *call) *graph.Node {
+	return c.onnx("LogCumSumExp", with{"axis": c.int("dim")}, c.self())
+}
+
+func minAndMax(c *call) *graph.Node {
+	c.give(1, func() *graph.Node { return c.reduced(by("ReduceMax"), c.self()) })
+	return c.reduced(by("ReduceMin"), c.self())
+}
+
 func variance(c *call, x *graph.Node, axes []int) *graph.Node {
 	x, count := c.Cast(x, graph.Arithmetic(x.DType)), sym.One
 	deviation := c.sub(x, c.fold("ReduceMean", x, axes...))
@@ -109,6 +134,20 @@ func vectorNorm(c *call, x *graph.Node, axes []int) *graph.Node {
 	default:
 		return c.op("Pow", c.fold("ReduceSum", c.op("Pow", c.op("Abs", x), c.like(x, order)), axes...), c.like(x, 1/order))
 	}
+}
+
+// normOfEither is the norm of a vector, or Frobenius's of a matrix.
+func normOfEither(c *call, x *graph.Node, axes []int) *graph.Node {
+	if !c.has("ord") || c.arguments["ord"] == "fro" {
+		return c.fold("ReduceL2", c.Cast(x, graph.Arithmetic(x.DType)), axes...)
+	} else if len(axes) > 1 {
+		graph.Failf(`of a matrix's norms only "fro" is supported, not %s`, Format(c.arguments["ord"]))
+	}
+	return vectorNorm(c, x, axes)
+}
+
+func pairwiseDistance(c *call) *graph.Node {
+	return c.reduced(vectorNorm, c.add(c.sub(c.operand("x1"), c.operand("x2")), c.operand("eps")))
 }
 
 // distances is the norm of the difference between each row of one tensor and each of another.

@@ -106,7 +106,7 @@ func repeat(c *call) *graph.Node {
 	for len(repeats) < x.Rank() {
 		repeats = slices.Insert(repeats, 0, c.integer(sym.One))
 	}
-	return c.op("Tile", c.insert(x, graph.Axes(0, len(repeats)-x.Rank())...), c.join(repeats...))
+	return c.op("Tile", c.atLeast(x, len(repeats)), c.join(repeats...))
 }
 
 // alongDim returns the tensor and axis of an operator that, without "dim", takes all elements as a list.
@@ -137,10 +137,19 @@ func stack(c *call) *graph.Node {
 	return c.Concat(c.axis("dim", parts[0]), parts...)
 }
 
-// stackedAlong defines hstack and vstack, whose parts first get the least rank by axes in front.
+// atLeast puts axes in front of x until it has the rank.
+func (c *call) atLeast(x *graph.Node, rank int) *graph.Node {
+	return c.insert(x, graph.Axes(0, rank-x.Rank())...)
+}
+
+func ofRank(least int) operator {
+	return formula(func(c *call, x *graph.Node) *graph.Node { return c.atLeast(x, least) })
+}
+
+// stackedAlong defines hstack and vstack, whose parts first get the least rank.
 func stackedAlong(axis, least int) operator {
 	return operator{func(c *call) *graph.Node {
-		parts := lists.Each(c.parts(), func(x *graph.Node) *graph.Node { return c.insert(x, graph.Axes(0, least-x.Rank())...) })
+		parts := lists.Each(c.parts(), func(x *graph.Node) *graph.Node { return c.atLeast(x, least) })
 		return c.Concat(min(axis, parts[0].Rank()-1), parts...)
 	}, "tensors"}
 }

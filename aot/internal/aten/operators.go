@@ -31,6 +31,7 @@ var (
 	same       = operator{identity, "self"}
 	noDropout  = operator{dropout, dropoutArguments}
 	reflecting = operator{pad, `self padding mode="reflect"`}
+	multiplied = operator{mul, "self other " + SelfIsComplex + " " + OtherIsComplex}
 	repeating  = operator{pad, `self padding mode="replicate"`}
 )
 
@@ -45,14 +46,14 @@ var operators = map[string]operator{
 	"dropout": noDropout, "feature_dropout": noDropout, "alpha_dropout": noDropout, "feature_alpha_dropout": noDropout,
 	"native_dropout": {dropout, dropoutArguments + "=true"},
 
-	"abs": unary("Abs"), "acos": unary("Acos"), "acosh": unary("Acosh"), "asin": unary("Asin"), "asinh": unary("Asinh"),
+	"acos": unary("Acos"), "acosh": unary("Acosh"), "asin": unary("Asin"), "asinh": unary("Asinh"),
 	"atan": unary("Atan"), "atanh": unary("Atanh"), "bitwise_not": unary("BitwiseNot"), "cos": unary("Cos"), "cosh": unary("Cosh"),
 	"erf": unary("Erf"), "exp": unary("Exp"), "expm1": unary("Expm1"), "log": unary("Log"), "log1p": unary("Log1p"),
-	"neg": unary("Neg"), "reciprocal": unary("Reciprocal"), "sign": unary("Sign"), "sin": unary("Sin"), "sinh": unary("Sinh"),
+	"neg": unary("Neg"), "reciprocal": unary("Reciprocal"), "sign": unary("Sign"), "sgn": unary("Sign"), "sin": unary("Sin"), "sinh": unary("Sinh"),
 	"sqrt": unary("Sqrt"), "tan": unary("Tan"), "tanh": unary("Tanh"),
 	"ceil": rounding((*call).ceil), "floor": rounding((*call).floor), "round": rounding((*call).round), "trunc": rounding((*call).trunc),
 	"isfinite": floatTest(1, (*call).isFinite), "isinf": floatTest(0, (*call).isInf), "isnan": floatTest(0, (*call).isNaN),
-	"log2": logarithm(2), "log10": logarithm(10),
+	"log2": logarithm(2), "log10": logarithm(10), "sinc": formula((*call).sinc),
 
 	"erfc":        formula(func(c *call, x *graph.Node) *graph.Node { return c.sub(c.like(x, 1), c.op("Erf", x)) }),
 	"exp2":        formula(func(c *call, x *graph.Node) *graph.Node { return c.op("Pow", c.like(x, 2), x) }),
@@ -69,10 +70,10 @@ var operators = map[string]operator{
 	"eq": comparison("Equal"), "ge": comparison("GreaterOrEqual"), "gt": comparison("Greater"), "le": comparison("LessOrEqual"), "lt": comparison("Less"),
 	"greater": comparison("Greater"), "greater_equal": comparison("GreaterOrEqual"), "less": comparison("Less"), "less_equal": comparison("LessOrEqual"),
 	"maximum": binary("Max"), "minimum": binary("Min"), "true_divide": binary("Div"),
+	"atan2": ofTwo((*call).atan2), "copysign": ofTwo((*call).copySign), "hypot": ofTwo((*call).hypot), "xlogy": ofTwo((*call).xLogY),
 	"addcdiv": addCombined("Div"), "addcmul": addCombined("Mul"),
 
 	"add":          {add, "self other alpha=1"},
-	"atan2":        {atan2, "self other"},
 	"clamp":        {clamped("min", "max"), "self min max"},
 	"clamp_max":    {clamped("min", "max"), "self max"},
 	"clamp_min":    {clamped("min", "max"), "self min"},
@@ -85,8 +86,6 @@ var operators = map[string]operator{
 	"logaddexp":    {logAddExp, "self other"},
 	"logit":        {logit, "self eps"},
 	"masked_fill":  {maskedFill, "self mask value"},
-	"mul":          {mul, "self other"},
-	"multiply":     {mul, "self other"},
 	"ne":           {notEqual, "self other"},
 	"pow":          {pow, "self exponent"},
 	"remainder":    {remainder, "self other"},
@@ -148,6 +147,7 @@ var operators = map[string]operator{
 	"permute":           {permute, "self dims"},
 	"pixel_shuffle":     {pixelShuffle, "self upscale_factor"},
 	"pixel_unshuffle":   {pixelUnshuffle, "self downscale_factor"},
+	"ravel":             formula((*call).flat),
 	"repeat":            {repeat, "self repeats"},
 	"repeat_interleave": {repeatInterleave, "self repeats dim output_size"},
 	"reshape":           {view, "self shape"},
@@ -167,6 +167,7 @@ var operators = map[string]operator{
 
 	"as_strided": viewing(asStrided, stridedArguments), "as_strided_scatter": scattering(asStrided, stridedArguments),
 	"diagonal": viewing(diagonal, diagonalArguments), "diagonal_scatter": scattering(diagonal, diagonalArguments),
+	"atleast_1d": ofRank(1), "atleast_2d": ofRank(2),
 	"hstack": stackedAlong(1, 1), "vstack": stackedAlong(0, 2),
 	"tril": triangle(false), "triu": triangle(true),
 	"reflection_pad1d": reflecting, "reflection_pad2d": reflecting, "reflection_pad3d": reflecting,
@@ -194,10 +195,12 @@ var operators = map[string]operator{
 	"unfold":           {unfold, "self dimension size step"},
 
 	"argsort":        {argsort, "self dim=-1 descending stable"},
+	"argwhere":       {nonzero, "self"},
 	"bucketize":      {placeAmong("boundaries"), "self boundaries out_int32 right"},
 	"embedding":      {embedding, "weight indices padding_idx scale_grad_by_freq sparse"},
 	"embedding_bag":  {embeddingBag, bagArguments},
 	"gather":         {gather, "self dim index sparse_grad"},
+	"histc":          {histogram, "self bins=100 min=0 max=0"},
 	"index":          {index, "self indices"},
 	"index_add":      {indexWrite("add"), "self dim index source alpha=1"},
 	"index_copy":     {indexWrite("none"), "self dim index source alpha=1"},
@@ -215,6 +218,7 @@ var operators = map[string]operator{
 	"scatter_reduce": {scatter, scatterArguments + " reduce"},
 	"searchsorted":   {placeAmong("sorted_sequence"), "sorted_sequence self out_int32 right side"},
 	"sort":           {sort, "self dim=-1 descending stable"},
+	"take":           {take, "self index"},
 	"take_along_dim": {takeAlongDim, "self indices dim"},
 	"topk":           {topK, "self k dim=-1 largest=true sorted"},
 	"_embedding_bag": {embeddingBag, bagArguments},
@@ -222,19 +226,24 @@ var operators = map[string]operator{
 
 	"all": quantifier("ReduceMin"), "any": quantifier("ReduceMax"), "max": extreme("Max"), "min": extreme("Min"),
 	"argmax": argExtreme("Max"), "argmin": argExtreme("Min"), "cumprod": cumulative("CumProd"), "cumsum": cumulative("CumSum"),
+	"cummax": runningExtreme(graph.Max), "cummin": runningExtreme(graph.Min),
 	"std": spread(deviation), "std_mean": spread(deviation), "var": spread(variance), "var_mean": spread(variance),
 
 	"amax":               reduction(by("ReduceMax"), ""),
 	"amin":               reduction(by("ReduceMin"), ""),
+	"linalg_norm":        reduction(normOfEither, "ord"),
 	"linalg_vector_norm": reduction(vectorNorm, "ord=2"),
 	"logsumexp":          reduction(by("ReduceLogSumExp"), ""),
 	"mean":               reduction(by("ReduceMean"), ""),
 	"norm":               reduction(vectorNorm, "p=2"),
 	"prod":               reduction(by("ReduceProd"), ""),
 	"sum":                reduction(by("ReduceSum"), ""),
+	"aminmax":            {minAndMax, "self dim keepdim"},
 	"cdist":              {distances, "x1 x2 p=2 compute_mode"},
 	"cosine_similarity":  {cosineSimilarity, "x1 x2 dim=1 eps=1e-8"},
 	"count_nonzero":      {func(c *call) *graph.Node { return c.reduced(countNonzero, c.self()) }, "self dim"},
+	"logcumsumexp":       {logCumSumExp, "self dim"},
+	"pairwise_distance":  {pairwiseDistance, "x1 x2 p=2 eps=1e-6 keepdim dim=-1"},
 	"pdist":              {pairDistances, "self p=2"},
 	"_pdist_forward":     {pairDistances, "self p=2"},
 	"_cdist_forward":     {distances, "x1 x2 p compute_mode"},
@@ -251,22 +260,32 @@ var operators = map[string]operator{
 	"_native_batch_norm_legit_no_training": {batchNorm, batchNormArguments},
 	"_weight_norm":                         {weightNorm, "v g dim=0"},
 
-	"bmm": product("mat2"), "dot": product("tensor"), "matmul": product("other"), "mm": product("mat2"), "mv": product("vec"),
-	"addmm": productPlus("mat1", "mat2"), "baddbmm": productPlus("batch1", "batch2"),
+	"bmm": product("mat2"), "dot": product("tensor"), "matmul": product("other"), "mm": product("mat2"), "mv": product("vec"), "vdot": product("other"),
+	"addmm": productPlus("mat1", "mat2"), "addmv": productPlus("mat", "vec"), "baddbmm": productPlus("batch1", "batch2"),
 
+	"bilinear":                     {bilinear, "input1 input2 weight bias"},
 	"einsum":                       {einsum, "equation tensors path"},
 	"linear":                       {linear, "self weight bias"},
 	"outer":                        {outer, "self vec2"},
 	"scaled_dot_product_attention": {attention, "query key value attn_mask dropout_p=0 is_causal scale enable_gqa"},
+	"tensordot":                    {tensorDot, "self other dims_self dims_other"},
+	"_grouped_mm":                  {groupedProduct, "self mat2 offs"},
 
-	"complex":      {fromParts, "real imag"},
-	"polar":        {polar, "abs angle"},
-	"_complex_mul": {complexMul, "self other self_is_complex other_is_complex"},
+	"mul": multiplied, "multiply": multiplied,
+	"abs":     {abs, "self " + SelfIsComplex},
+	"angle":   {angle, "self " + SelfIsComplex},
+	"complex": {fromParts, "real imag"},
+	"polar":   {polar, "abs angle"},
 
-	"gru":      recurrent("GRU", []int{1, 0, 2}, with{"linear_before_reset": true}),
-	"lstm":     recurrent("LSTM", []int{0, 3, 1, 2}, nil),
-	"rnn_relu": recurrent("RNN", []int{0}, with{"activations": []string{"Relu", "Relu"}}),
-	"rnn_tanh": recurrent("RNN", []int{0}, nil),
+	"fft_fft": fft.along("-1"), "fft_ifft": ifft.along("-1"), "fft_rfft": rfft.along("-1"), "fft_irfft": irfft.along("-1"),
+	"fft_fft2": fft.along("[-2,-1]"), "fft_ifft2": ifft.along("[-2,-1]"), "fft_rfft2": rfft.along("[-2,-1]"), "fft_irfft2": irfft.along("[-2,-1]"),
+	"fft_fftn": fft.along(""), "fft_ifftn": ifft.along(""), "fft_rfftn": rfft.along(""), "fft_irfftn": irfft.along(""),
+	"_fft_c2c": coreTransform("forward"), "_fft_r2c": coreTransform("forward=true onesided"), "_fft_c2r": coreTransform("onesided=true"),
+	"hamming_window": raisedCosine("alpha=0.54 beta=0.46"), "hann_window": raisedCosine("alpha=0.5 beta=0.5"),
+	"stft": {stft, "self n_fft hop_length win_length window normalized onesided=true return_complex"},
+
+	"gru": gru.stack(), "lstm": lstm.stack(), "rnn_relu": rnnRelu.stack(), "rnn_tanh": rnnTanh.stack(),
+	"gru_cell": gru.cell(), "lstm_cell": lstm.cell(), "rnn_relu_cell": rnnRelu.cell(), "rnn_tanh_cell": rnnTanh.cell(),
 
 	"conv1d": convolution, "conv2d": convolution, "conv3d": convolution, "convolution": convolution,
 	"conv_transpose1d": transposedConvolution, "conv_transpose2d": transposedConvolution, "conv_transpose3d": transposedConvolution,

@@ -58,6 +58,9 @@ func (s *scope) survey() {
 	for _, name := range slices.Sorted(maps.Keys(c.unsupported)) {
 		list.WriteString("\n  " + c.unsupported[name].describe(name))
 	}
+	if s.im.file.exported.Model != nil {
+		list.WriteString("\nPyTorch can write many operators in terms of others: save program.run_decompositions()")
+	}
 	graph.Failf("unsupported operators:%s\ndocs/operators.md lists the supported ones. A user-defined kernel can supply another: see docs/kernels.md", &list)
 }
 

@@ -15,6 +15,11 @@ func (b *Builder) Formula(value *graph.Node) (sym.Expr, bool) {
 	return (&call{Builder: b}).formula(value)
 }
 
+// RunningExtreme returns the largest or smallest element of each prefix along an axis.
+func (b *Builder) RunningExtreme(fn graph.Fn, x *graph.Node, axis int) *graph.Node {
+	return (&call{Builder: b}).prefixes(by(fn), fn.Identity(graph.Arithmetic(x.DType)), x, axis)
+}
+
 // Read returns a tensor of the given shape, taken from data at coords, one for each of its axes.
 func (b *Builder) Read(data *graph.Node, shape graph.Shape, coords []*graph.Node) *graph.Node {
 	return (&call{Builder: b}).read(data, shape, coords)

@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -73,6 +75,7 @@ func checkRuns(t *testing.T, path string) {
 	if err := g.Check(); err != nil {
 		t.Fatal(err)
 	}
+	checkOutputNames(t, path, g)
 	runs, inputs := runsOf(path), tensors{}
 	for run := 0; run == 0 || runs[fmt.Sprint(run, ".input_0")] != nil; run++ {
 		for _, port := range g.Inputs {
@@ -94,6 +97,18 @@ func checkRuns(t *testing.T, path string) {
 		}
 		for input, output := range file.State() {
 			inputs[input] = outputs[output]
+		}
+	}
+}
+
+var userOutput = regexp.MustCompile(`"user_output": {"arg": {"as_tensor": {"name": "(\w+)"`)
+
+// checkOutputNames wants those of the program's signature, whatever was written in place.
+func checkOutputNames(t *testing.T, path string, g *graph.Graph) {
+	for _, match := range userOutput.FindAllStringSubmatch(entriesOf(path)[program], -1) {
+		isCalled := func(port graph.Port) bool { return port.Name == match[1] }
+		if !slices.ContainsFunc(g.Outputs, isCalled) {
+			t.Errorf("no output is called %s", match[1])
 		}
 	}
 }

@@ -98,8 +98,10 @@ func exportedRange(symbol string, least, most *int64) Range {
 // port declares an input or an output that has v's type and shape.
 func (t *translator) port(name string, v *value) *onnxpb.Value {
 	declared := &onnxpb.TensorType{ElemType: new(int32(v.number)), Shape: &onnxpb.Shape{}}
-	if v.meta != nil {
-		declared.ElemType = new(int32(elementTypes[v.meta.declaredType()]))
+	if isComplex(v) {
+		graph.Failf("%q is complex, as only a tensor inside a model may be; use torch.view_as_real", name)
+	} else if v.meta != nil {
+		declared.ElemType = new(int32(elementTypes[v.meta.DType]))
 		declared.Shape.Dim = lists.Each(v.meta.Sizes, func(size symInt) *onnxpb.Dimension {
 			if size.Formula == nil {
 				return &onnxpb.Dimension{DimValue: &size.Int}

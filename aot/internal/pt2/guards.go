@@ -4,12 +4,12 @@ package pt2
 // may be wrong for other sizes, so each such guard becomes an assertion.
 
 import (
+	"cmp"
 	"go/ast"
 	"go/parser"
 	"go/token"
 	"go/types"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -22,7 +22,8 @@ var (
 	// inputSize matches such text as L['pair'][0].size()[1].
 	inputSize = regexp.MustCompile(`L((?:\[[^\]]*\]|\.\w+)+)\.size\(\)\[(\d+)\]`)
 	notInName = regexp.MustCompile(`[^a-z0-9]+`)
-	power     = regexp.MustCompile(`\s*\*\*\s*(\d+)`)
+	// power matches an exponent, which becomes an index, since nothing else binds as tightly in Go.
+	power = regexp.MustCompile(`\s*\*\*\s*([\w.]+|\([^()]*\))`)
 	// asGo leaves each operator its precedence.
 	asGo = strings.NewReplacer("//", "&^", " and ", " && ", " or ", " || ", "not (", "!(")
 )
@@ -32,11 +33,8 @@ var guardOperators = map[token.Token]string{
 	token.EQL: "eq", token.NEQ: "ne", token.LSS: "lt", token.LEQ: "le", token.GTR: "gt", token.GEQ: "ge", token.LAND: "and_", token.LOR: "or_",
 }
 
-var guardFunctions = map[string]string{
-	"min": "sym_min", "max": "sym_max", "abs": "abs", "int": "trunc", "float": "sym_float", "math.floor": "floor", "math.ceil": "ceil",
-	"math.trunc": "trunc", "math.sqrt": "sym_sqrt", "torch._sym_sqrt": "sym_sqrt", "torch.sym_float": "sym_float", "torch.sym_int": "trunc",
-	"torch.sym_min": "sym_min", "torch.sym_max": "sym_max",
-}
+// builtins has the functions that a guard calls by other names than a node does.
+var builtins = map[string]string{"min": "sym_min", "max": "sym_max", "int": "sym_int", "float": "sym_float"}
 
 func (t *translator) guard(top *scope, exported *exportedProgram) {
 	sources := sourcesOf(top, exported)
@@ -142,36 +140,11 @@ func (t *translator) evaluate(e ast.Expr, sizes map[string]any) any {
 	case *ast.IndexExpr:
 		return apply("pow", e.X, e.Index)
 	case *ast.CallExpr:
-		if function, ok := guardFunctions[types.ExprString(e.Fun)]; ok {
+		name := strings.TrimPrefix(strings.TrimPrefix(types.ExprString(e.Fun), "math."), "torch.")
+		if function := cmp.Or(builtins[name], name); pythonFunctions[function].operator != "" {
 			return apply(function, e.Args...)
 		}
 	}
 	graph.Failf("%s has no meaning here", types.ExprString(e))
 	return nil
-}
-
-// python applies one of pythonOperators. With more operands than it takes, it folds them.
-func (t *translator) python(function string, operands []any) any {
-	words := strings.Fields(pythonOperators[function])
-	operator, names := words[0], words[1:]
-	if len(operands) > len(names) && len(names) == 2 {
-		operands = []any{operands[0], t.python(function, operands[1:])}
-	} else if len(operands) != len(names) {
-		graph.Failf("%s takes %d numbers, not %d", function, len(names), len(operands))
-	}
-	given, dtype := arguments{}, tensor.Int64
-	for i, operand := range operands {
-		if given[names[i]] = operand; numberType(operand) == tensor.Float64 {
-			dtype = tensor.Float64
-		}
-	}
-	switch {
-	case slices.Contains([]string{"eq", "ne", "lt", "le", "gt", "ge", "and_", "or_", "sym_not"}, function):
-		dtype = tensor.Bool
-	case slices.Contains([]string{"truediv", "sym_float", "sym_sqrt"}, function):
-		dtype = tensor.Float64
-	case slices.Contains([]string{"floor", "ceil", "trunc"}, function):
-		dtype = tensor.Int64
-	}
-	return t.number(operator, dtype, given)
 }

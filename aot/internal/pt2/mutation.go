@@ -38,9 +38,9 @@ func pureForm(operator string) (pure string, isInPlace bool) {
 var (
 	// These keep the order of the elements.
 	reshapes = strings.Fields("alias detach lift_fresh positive resolve_conj resolve_neg view view_as _unsafe_view unflatten squeeze unsqueeze " +
-		"dropout feature_dropout alpha_dropout feature_alpha_dropout")
+		"atleast_1d atleast_2d dropout feature_dropout alpha_dropout feature_alpha_dropout")
 	// These do too, but copy if the strides or the type leave no other way.
-	lazyReshapes = strings.Fields("reshape reshape_as flatten")
+	lazyReshapes = strings.Fields("reshape reshape_as flatten ravel")
 	lazyCopies   = strings.Fields("contiguous to type_as")
 
 	otherViews = strings.Fields("as_strided broadcast_to chunk diagonal expand expand_as moveaxis movedim mT narrow numpy_T permute select slice " +

@@ -94,6 +94,7 @@ func TestRefusals(t *testing.T) {
 		"aten::bessel (1 node":            edit(program, "aten.linear.default", "aten.bessel.default"),
 		"aten::shake_ (1 node":            edit(program, "aten.relu_.default", "aten.shake_.default"),
 		"mine::linear (1 node":            edit(program, "aten.linear.default", "mine.linear.default"),
+		"save program.run_decompositions": edit(program, "aten.linear.default", "aten.kron.default"),
 		`argument "tilt" is not`:          edit(program, `"name": "bias"`, `"name": "tilt"`),
 		"schema version 9.14":             edit(program, `"major": 8`, `"major": 9`),
 		"is not supported: it is more":    edit(program, `"guards_code": [`, `"guards_code": ["1 if L['x'].size()[0] else 0", `),

@@ -70,8 +70,8 @@ type tensorMeta struct {
 	Offset  symInt                `json:"storage_offset"`
 	Layout  int64                 `json:"layout"`
 	Device  struct{ Type string } `json:"device"`
-	// complexType is set, and DType is that of the parts, if the last axis holds those of complex numbers.
-	complexType int64
+	// isComplex says that the last axis holds the parts of complex numbers, whose type DType is.
+	isComplex bool
 }
 
 // Some of PyTorch's numbers for types and layouts.
@@ -84,7 +84,7 @@ const (
 var elementTypes = map[int64]tensor.DType{
 	1: tensor.Uint8, 2: tensor.Int8, 3: tensor.Int16, 4: tensor.Int32, 5: tensor.Int64, 6: tensor.Float16, 7: tensor.Float32, 8: tensor.Float64,
 	12: tensor.Bool, 13: tensor.BFloat16, 28: tensor.Uint16, 29: tensor.Float8E4M3, 34: tensor.Uint32, 35: tensor.Uint64,
-	10: 14, 11: 15, 30: 19, 31: 18, 32: 20, 33: 24,
+	30: 19, 31: 18, 32: 20, 33: 24,
 }
 
 // A symInt is a number, or else a formula as SymPy's constructors spell it.

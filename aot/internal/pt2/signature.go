@@ -3,6 +3,7 @@ package pt2
 // This file makes the model's inputs, outputs and state of the graph's.
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
@@ -22,7 +23,7 @@ func (p placeholder) isChanged() bool { return p.name != p.first }
 func translate(exported *exportedProgram, weights map[string]weight) *Program {
 	t := &translator{
 		Program: &Program{Ranges: map[string]Range{}, Labels: map[string]string{}, State: map[string]string{}},
-		model:   &onnxpb.Graph{}, taken: map[string]int{}, isOutput: map[string]bool{},
+		model:   &onnxpb.Graph{}, taken: map[string]int{},
 	}
 	top := &scope{fxGraph: &exported.Module.Graph, values: map[string]*value{}}
 	passed, held := t.placeholders(top, exported.Module.Signature.Inputs, weights)
@@ -31,12 +32,12 @@ func translate(exported *exportedProgram, weights map[string]weight) *Program {
 	t.results(top, exported.Module.Signature.Outputs, slices.Concat(passed, held))
 	for _, p := range passed {
 		if p.isChanged() {
-			t.output(t.copied(p.value, p.first+"_out"))
+			t.output(p.value, t.fresh(p.first+"_out"))
 		}
 	}
 	for _, p := range held {
 		if p.isChanged() {
-			t.State[p.first] = t.output(t.copied(p.value, p.first+"#next"))
+			t.State[p.first] = t.output(p.value, t.fresh(p.first+"#next"))
 		}
 	}
 
@@ -101,24 +102,23 @@ func (t *translator) placeholders(top *scope, specs []map[string]portSpec, weigh
 
 // results translates the graph. If that has no writes in place, its signature says what it changes.
 func (t *translator) results(top *scope, specs []map[string]portSpec, placeholders []placeholder) {
+	names := t.outputNames(top, specs)
 	results := t.run(top)
-	if len(specs) != len(results) {
-		graph.Failf("the graph has %d outputs, but its signature %d", len(results), len(specs))
-	}
 	byName := map[string]placeholder{}
 	for _, p := range placeholders {
 		byName[p.first] = p
 	}
-	changes := map[*value]string{}
+	changes, isReturned := map[*value]string{}, map[*value]bool{}
 	for i, result := range results {
 		switch kind, spec := only(specs[i]); {
 		case result == nil:
 		case kind == "user_output":
-			v, isComputed := result.(*value)
-			if !isComputed {
-				v = t.copied(t.materialized(result), "constant")
+			v := t.materialized(result)
+			if p := byName[v.name]; p.value == v && p.weight == nil && !isReturned[v] {
+				names[i] = v.name // an input, as it came
 			}
-			t.output(v)
+			isReturned[v] = true
+			t.output(v, names[i])
 		case byName[spec.name()].value != nil && (kind == "buffer_mutation" || kind == "parameter_mutation" || kind == "user_input_mutation"):
 			target := byName[spec.name()]
 			before := &value{name: target.first}
@@ -140,21 +140,30 @@ func (t *translator) materialized(result any) *value {
 	return t.number("scalar_tensor", numberType(result), arguments{"s": result})
 }
 
-// copied returns a value under a name of its own.
-func (t *translator) copied(v *value, name string) *value {
-	clone := &value{name: t.fresh(name), meta: v.meta, number: v.number}
-	t.emit(operation{operator: "alias", result: v.meta, number: v.number, arguments: arguments{"self": v}}, clone.name)
-	return clone
+// outputNames takes the graph's names for its outputs before any other value can, since a write
+// renames a value. A tensor that is returned again gets another.
+func (t *translator) outputNames(top *scope, specs []map[string]portSpec) []string {
+	outputs := flattened(top.Outputs)
+	if len(specs) != len(outputs) {
+		graph.Failf("the graph has %d outputs, but its signature %d", len(outputs), len(specs))
+	}
+	names := make([]string, len(outputs))
+	for i, output := range outputs {
+		if kind, _ := only(specs[i]); kind == "user_output" && output != nil {
+			named, _ := output.(reference)
+			names[i] = t.fresh(cmp.Or(named.name, "constant"))
+		}
+	}
+	return names
 }
 
-// output makes v an output of the model, and returns its name. A tensor that is returned twice gets two.
-func (t *translator) output(v *value) string {
-	if v.meta != nil && t.isOutput[t.current(v)] {
-		v = t.copied(v, v.name)
+// output makes v an output of the model, under its own name or a fresh one, which it returns.
+func (t *translator) output(v *value, name string) string {
+	if name != t.current(v) {
+		t.emit(operation{operator: "alias", result: v.meta, number: v.number, arguments: arguments{"self": v}}, name)
 	}
-	t.isOutput[t.current(v)] = true
-	t.model.Output = append(t.model.Output, t.port(v.name, v))
-	return v.name
+	t.model.Output = append(t.model.Output, t.port(name, v))
+	return name
 }
 
 // define gives the module's tensors their values. A state starts as zeros, so one that has another
@@ -177,7 +186,7 @@ func (t *translator) define(held []placeholder) {
 			if started == nil {
 				started = &value{name: t.fresh("started"), number: tensor.Bool}
 				t.model.Input = append(t.model.Input, t.port(started.name, started))
-				t.State[started.name] = t.output(t.copied(t.materialized(true), "started#next"))
+				t.State[started.name] = t.output(t.materialized(true), t.fresh("started#next"))
 			}
 			kept, initial := &value{name: t.fresh(p.first + "#kept")}, &value{name: t.fresh(p.first + "#initial")}
 			t.model.Input = append(t.model.Input, t.port(kept.name, p.value))

@@ -20,11 +20,10 @@ import (
 // A translator's methods fail by graph.Failf.
 type translator struct {
 	*Program
-	model    *onnxpb.Graph
-	nodes    []*onnxpb.Node // of the graph that is being made
-	taken    map[string]int // the last number that each name was given to be distinct
-	isOutput map[string]bool
-	written  int
+	model   *onnxpb.Graph
+	nodes   []*onnxpb.Node // of the graph that is being made
+	taken   map[string]int // the last number that each name was given to be distinct
+	written int
 }
 
 // A scope is one use of a graph.
@@ -174,48 +173,6 @@ func namesOf(results []*value) []string {
 	return lists.Each(results, func(v *value) string { return cmp.Or(v, &value{}).name })
 }
 
-// pythonOperators has ATen's operator for each function that Python applies to numbers, with its arguments.
-var pythonOperators = map[string]string{
-	"add": "add self other", "sub": "sub self other", "mul": "mul self other", "truediv": "div self other",
-	"floordiv": "floor_divide self other", "mod": "remainder self other", "pow": "pow self exponent",
-	"eq": "eq self other", "ne": "ne self other", "lt": "lt self other", "le": "le self other", "gt": "gt self other", "ge": "ge self other",
-	"and_": "bitwise_and self other", "or_": "bitwise_or self other", "lshift": "bitwise_left_shift self other", "rshift": "bitwise_right_shift self other",
-	"neg": "neg self", "pos": "alias self", "abs": "abs self", "trunc": "_to_copy self", "floor": "floor self", "ceil": "ceil self",
-	"sym_int": "_to_copy self", "sym_float": "_to_copy self", "sym_not": "logical_not self", "sym_sqrt": "sqrt self", "_sym_sqrt": "sqrt self",
-	"sym_max": "maximum self other", "sym_min": "minimum self other", "sym_ite": "where condition self other",
-}
-
-// operationOf reads a node's target, such as "torch.ops.aten.add.Tensor" or "_operator.add", and its arguments.
-func operationOf(s *scope, node fxNode) operation {
-	if len(node.Target) > maxName {
-		graph.Failf("a name must have from 1 to %d bytes, not %d", maxName, len(node.Target))
-	}
-	op, path := operation{arguments: arguments{}}, strings.Split(node.Target, ".")
-	var names []string
-	if len(path) > 3 && strings.HasPrefix(node.Target, "torch.ops.") {
-		op.domain, op.operator, op.overload = cmp.Or(path[2], "torch"), path[3], strings.Join(path[4:], ".")
-	} else if known := strings.Fields(pythonOperators[path[len(path)-1]]); len(known) > 0 && len(path) == 2 && slices.Contains([]string{"_operator", "math", "torch"}, path[0]) {
-		op.operator, names = known[0], known[1:]
-	} else {
-		op.domain, op.operator = "python", node.Target
-	}
-	if op.domain == aten.Domain {
-		op.domain = ""
-	}
-	for i, input := range node.Inputs {
-		name := cmp.Or(input.Name, fmt.Sprint(i))
-		if i < len(names) {
-			name = names[i]
-		} else if name == "input" && op.domain == "" {
-			name = "self"
-		}
-		if !slices.Contains(immaterial, name) {
-			op.arguments[name], op.order = s.resolve(input.Argument.value), append(op.order, name)
-		}
-	}
-	return op
-}
-
 // emit writes a node that gives the named values.
 func (t *translator) emit(op operation, outputs ...string) {
 	node := &onnxpb.Node{Domain: new(cmp.Or(op.domain, aten.Domain)), OpType: &op.operator, Output: outputs}
@@ -307,8 +264,9 @@ func (t *translator) spend(items int) {
 
 func (t *translator) add(node *onnxpb.Node) {
 	t.spend(1 + len(node.Input) + len(node.Output) + len(node.Attribute))
-	// Outputs that nothing reads lose their names later.
-	node.Name = new(onnxpb.NodeName(node))
+	// Outputs that nothing reads lose their names later. The program's name lacks what fresh added.
+	name, _, _ := strings.Cut(strings.TrimPrefix(onnxpb.NodeName(node), "#"), "#")
+	node.Name = &name
 	t.nodes = append(t.nodes, node)
 }
 
@@ -324,21 +282,4 @@ func (t *translator) number(operator string, dtype tensor.DType, given arguments
 	v := &value{name: t.fresh("#" + operator), number: dtype}
 	t.emit(operation{operator: operator, arguments: given, number: dtype}, v.name)
 	return v
-}
-
-func numberType(item any) tensor.DType {
-	switch item := item.(type) {
-	case bool:
-		return tensor.Bool
-	case int64:
-		return tensor.Int64
-	case float64:
-		return tensor.Float64
-	case *value:
-		if item.number != 0 {
-			return item.number
-		}
-	}
-	graph.Failf("a number is expected, not a %T", item)
-	return 0
 }

@@ -118,6 +118,8 @@ def pointwise(x: Tensor, n: Tensor) -> Results:
 def shapes(x: Tensor, n: Tensor) -> Results:
     b = x.shape[0]
     return [
+        x,
+        x,
         x.view(b, -1),
         x.reshape(-1, 3),
         x.flatten(1),
@@ -183,6 +185,7 @@ def shapes(x: Tensor, n: Tensor) -> Results:
         x * (b // 2) + (b % 2) - b / 4,
         x[: torch.sym_max(b - 1, 1)],
         x / x.numel(),
+        x[: int((b + 8) ** 0.5) - 1],
     ]
 
 
@@ -307,6 +310,8 @@ def layers(x: Tensor, n: Tensor) -> Results:
 def rarer(x: Tensor, n: Tensor) -> Results:
     w, edges = x[0], torch.tensor([0.0, 1.0, 2.5])
     turns = torch.polar(w[:, :3].abs(), w[:, 3:]).unsqueeze(-2)[None, :, 0] * 2
+    rows, ends = n.view(9, 8).bfloat16(), torch.tensor([2, 2, 9], dtype=torch.int32)
+    experts = torch.stack([rows[:8], rows[1:], rows[1:] + 1]).mT
     pairs = torch.view_as_complex(x.reshape(-1, 4, 3, 2))
     return [
         torch.view_as_real(pairs * turns.view(1, 4, 3) + pairs),
@@ -329,6 +334,43 @@ def rarer(x: Tensor, n: Tensor) -> Results:
         F.avg_pool2d(x, 2, 1, 1, divisor_override=3),
         torch.randperm(5).sort()[0],
         torch.rand_like(x).floor(),
+        [f(x, n - 1.0) for f in (torch.copysign, torch.hypot)],
+        torch.xlogy(n, n + x.abs()),
+        torch.sinc(n / 2),
+        x.sgn().ravel(),
+        torch.atleast_2d(w[0]),
+        x.take(n),
+        n.argwhere(),
+        torch.histc(x, 5, -1, 2),
+        torch.histc(n.float(), 4, 0, 3),
+        n.cummax(2),
+        x.cummin(1),
+        x.logcumsumexp(1),
+        x.aminmax(dim=1),
+        torch.linalg.norm(x, dim=(1, 2)),
+        torch.linalg.norm(x, 3, -1, True),
+        F.pairwise_distance(x, w),
+        torch.vdot(w[0], w[1]),
+        torch.addmv(w[:, 0], w, w[0]),
+        torch.tensordot(x, w.T, ([2, 1], [0, 1])),
+        F.bilinear(w[:2, :4], w[2:], x, w[0, :3]),
+        torch._grouped_mm(rows, experts, ends).float(),
+    ]
+
+
+def spectra(x: Tensor, n: Tensor) -> Results:
+    z, line = torch.fft.rfft(x, 5, norm="ortho"), x.flatten(1)
+    window = torch.hann_window(5, False)
+    return [
+        z.abs(),
+        z.permute(-1, 0, 1)[1].angle(),
+        torch.fft.irfft(z * z),
+        torch.fft.irfft2(z, (3, 5), norm="forward"),
+        torch.view_as_real(torch.fft.ifft(z, dim=-2)),
+        torch.fft.fftn(x, dim=(1, 2)).real,
+        torch.fft.rfftn(x, (-1, 7), norm="forward").imag,
+        torch.stft(line, 8, 3, 5, window, normalized=True, return_complex=True).abs(),
+        torch.hamming_window(4),
     ]
 
 
@@ -385,9 +427,14 @@ class Recurrent(nn.Module):
                 nn.RNN(6, 3, batch_first=True),
             ]
         )
+        self.cells = nn.ModuleList([nn.LSTMCell(6, 3), nn.GRUCell(6, 3, False), nn.RNNCell(6, 3)])
 
     def forward(self, x: Tensor, n: Tensor) -> Results:
-        return [layer(x) for layer in self.layers]
+        h = x[1, :, :3]
+        steps = [
+            cell(x[0], state) for cell, state in zip(self.cells, ((h, h + 1), h, h), strict=True)
+        ]
+        return [layer(x) for layer in self.layers] + steps
 
 
 class Stateful(nn.Module):
@@ -412,9 +459,9 @@ class Stateful(nn.Module):
 def main(folder: Path) -> None:
     runs = [(torch.randn(b, 4, 6), torch.randint(4, (b, 4, 6))) for b in (3, 5, 2)]
     batch = {0: torch.export.Dim.DYNAMIC}
-    for function in pointwise, shapes, indexing, layers, rarer, in_place, control:
-        core = function is in_place
-        dynamic = None if function in (pointwise, rarer) else (batch, batch)
+    for function in pointwise, shapes, indexing, layers, rarer, spectra, in_place, control:
+        core = function in (spectra, in_place)
+        dynamic = None if function in (pointwise, rarer, spectra) else (batch, batch)
         chosen = runs if dynamic else runs[:1]
         save(folder / function.__name__, Applied(function), chosen, dynamic, core)
     save(folder / "recurrent", Recurrent(), runs[:1], None, core=False)
