@@ -8,7 +8,7 @@ import (
 	"github.com/aotpack/aotpack/aot/tensor"
 )
 
-// An array is a strided window on data that nothing writes once it is computed. Broadcast axes
+// An array is a strided window on data that nothing writes while it has a reader. Broadcast axes
 // have stride 0, so they cost neither memory nor time.
 type array struct {
 	dtype   tensor.DType // as stored: a 16-bit float may be kept as float32

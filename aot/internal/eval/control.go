@@ -2,6 +2,7 @@ package eval
 
 import (
 	"context"
+	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
 	"github.com/aotpack/aotpack/aot/internal/sym"
@@ -19,6 +20,8 @@ type walker struct {
 	trips   map[int]int64 // by the loop's ID
 	// spent has, for a node, those that nothing needs once it is computed.
 	spent map[*graph.Node][]*graph.Node
+	// spares has, for a map, the operand that it may overwrite.
+	spares map[*graph.Node]*graph.Node
 	// operands are not computed: their products read what they are stored as.
 	operands map[*graph.Node]graph.Blocks
 }
@@ -39,10 +42,9 @@ func newWalker(ctx context.Context, e *evaluator, roots []*graph.Node) *walker {
 		}
 		return places[x] < places[y]
 	}
-	for _, n := range nodes {
-		if isLeaf(n) {
-			continue
-		}
+	computed := slices.DeleteFunc(slices.Clone(nodes), isLeaf)
+	w.spares = w.findSpares(computed, roots)
+	for _, n := range computed {
 		for _, arg := range n.Args {
 			// What a region reads from outside is needed until its owner is done.
 			user := n
@@ -82,7 +84,7 @@ func (w *walker) node(n *graph.Node) error {
 	if w.operands[n].Bytes != nil {
 		return nil
 	}
-	compute := func() { w.values[n] = w.compute(n, w.valuesOf(n.Args)) }
+	compute := func() { w.values[n] = w.compute(n, w.valuesOf(n.Args), w.values[w.spares[n]]) }
 	if !w.given.Has(n) {
 		switch op := n.Op.(type) {
 		case graph.MatMul:

@@ -46,6 +46,12 @@ func TestControlFlow(t *testing.T) {
 		})
 		return append(final, stacks...)
 	}
+	addsTheSame := func(b *graph.Builder, x *graph.Node) nodes {
+		final, _ := b.Loop(x.Shape[0], nodes{x}, func(_ *graph.Node, carried nodes) (next, rows nodes) {
+			return nodes{b.Map(graph.Add, b.Map(graph.Neg, x), carried[0])}, nil
+		})
+		return final
+	}
 	untilLarge := func(b *graph.Builder, x *graph.Node) nodes {
 		trips, _, stacks := b.While(x.Shape[0], nodes{b.Number(tensor.Bool, 1)}, func(trip *graph.Node, _ nodes) (next, rows nodes) {
 			v := b.Row(x, 0, trip)
@@ -70,6 +76,7 @@ func TestControlFlow(t *testing.T) {
 	}{
 		{sums, []int64{2, 3, 4}, []int64{19, 20, 24, 30}, ""},
 		{sums, nil, []int64{10}, ""},
+		{addsTheSame, []int64{1, 2, 3}, []int64{-2, -4, -6}, ""},
 		{untilLarge, []int64{1, 7, 2}, []int64{1, 7, 0, 2}, ""},
 		{twoLookups, []int64{0}, []int64{0, 0}, ""},
 		{twoLookups, []int64{1, 8}, []int64{-1, 8}, ""},

@@ -114,6 +114,12 @@ func load[T number](values []T, from run) {
 
 func loadFrom[Stored, T number](values []T, from run) {
 	stored := elements[Stored](from.of)
+	if from.stride == 1 {
+		for i, v := range stored[from.start:][:len(values)] {
+			values[i] = T(v)
+		}
+		return
+	}
 	for i := range values {
 		values[i] = T(stored[from.start+i*from.stride])
 	}
@@ -146,7 +152,7 @@ func store[T wide](to run, values []T) {
 		}
 	default:
 		if floats, ok := any(values).([]float64); ok {
-			store(to, truncate(floats, dtype))
+			forWidth(dtype, truncateTo[uint8], truncateTo[uint16], truncateTo[uint32], truncateTo[uint64])(to, floats)
 		} else {
 			forWidth(dtype, storeAs[uint8, T], storeAs[uint16, T], storeAs[uint32, T], storeAs[uint64, T])(to, values)
 		}
@@ -160,23 +166,26 @@ func storeAs[Stored number, T wide](to run, values []T) {
 	}
 }
 
-// truncate gives the bits that graph.Cast makes of floats before wrapping them into dtype.
-func truncate(floats []float64, dtype tensor.DType) []uint64 {
-	bits := make([]uint64, len(floats))
+// truncateTo stores what graph.Cast makes of floats: 64 bits, saturated and with NaN as 0, and then wrapped.
+func truncateTo[Stored uint8 | uint16 | uint32 | uint64](to run, floats []float64) {
+	stored, unsigned := elements[Stored](to.of), to.of.dtype == tensor.Uint64
 	for i, v := range floats {
+		var bits uint64
 		switch {
-		case math.IsNaN(v), dtype == tensor.Uint64 && v < 0:
-		case dtype == tensor.Uint64 && v >= 1<<64:
-			bits[i] = math.MaxUint64
-		case dtype == tensor.Uint64:
-			bits[i] = uint64(v)
+		case math.IsNaN(v), unsigned && v < 0:
+		case unsigned && v >= 1<<64:
+			bits = math.MaxUint64
+		case unsigned:
+			bits = uint64(v)
 		case v >= 1<<63:
-			bits[i] = math.MaxInt64
+			bits = math.MaxInt64
+		case v <= -1<<63:
+			bits = 1 << 63
 		default:
-			bits[i] = uint64(int64(max(v, -1<<63)))
+			bits = uint64(int64(v))
 		}
+		stored[to.start+i*to.stride] = Stored(bits)
 	}
-	return bits
 }
 
 // roundToOdd narrows v so that rounding it again, to 16 bits, is the same as rounding it once.

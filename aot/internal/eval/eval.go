@@ -137,7 +137,8 @@ func (e *evaluator) blame(n *graph.Node, err error) error {
 	return fmt.Errorf("%v: %w", e.sources[n.Origins[0]], err)
 }
 
-func (e *evaluator) compute(n *graph.Node, args []*array) *array {
+// compute may overwrite spare, unless that is nil.
+func (e *evaluator) compute(n *graph.Node, args []*array, spare *array) *array {
 	if e.given.Has(n) {
 		return fromTensor(e.given[n])
 	}
@@ -162,7 +163,7 @@ func (e *evaluator) compute(n *graph.Node, args []*array) *array {
 		if op.Fn == graph.Round && slices.Contains(e.leaning, n) {
 			args = []*array{apply(graph.Add, n.DType, args[0], splat(graph.Float(n.DType, e.lean), shape))}
 		}
-		return apply(op.Fn, n.DType, args...)
+		return applyOver(spare, op.Fn, n.DType, args)
 	case graph.Reduce:
 		return reduce(op, n.DType, args[0], shape)
 	case graph.Scan:

@@ -146,6 +146,44 @@ func TestMatMulIsASumOfProducts(t *testing.T) {
 	expect(t, b.MatMul(b.Reshape(b.list(f32, 0, 1), sym.Consts(1, 2)), b.Reshape(b.list(f32, inf, 1), sym.Consts(2, 1))), nan)
 }
 
+// Results must not depend on the processor's instructions, nor on a column's place.
+func TestQuickDotsGiveGonumsBits(t *testing.T) {
+	const m, n = 3, 9
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, k := range []int{16, 48, 400} {
+		operands := make([]float32, (m+n)*k)
+		for i := range operands {
+			operands[i] = float32(random.NormFloat64())
+		}
+		a, b, got, want := operands[:m*k], operands[m*k:], make([]float32, m*n), make([]float32, m*n)
+		dots(m, n, k, a, b, got, n)
+		for j := range n {
+			dots(m, 1, k, a, b[j*k:], want[j:], n)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("with %d terms: got %v, want %v", k, got, want)
+		}
+	}
+}
+
+func TestAMapOverwritesOnlyWhatNothingElseSees(t *testing.T) {
+	b := newBuilder()
+	x := b.list(f32, 1, 2)
+	square := b.Map(graph.Mul, x, x)
+	negated := b.Map(graph.Neg, square)
+	expect(t, b.Map(graph.Sub, negated, square), -2, -8)
+	expect(t, b.Map(graph.Neg, b.Cast(b.Cast(x, f16), f32)), -1, -2)
+	expect(t, b.Map(graph.Neg, b.Reshape(x, sym.Consts(2, 1))), -1, -2)
+	expect(t, x, 1, 2)
+
+	row, column := b.Reshape(x, sym.Consts(1, 2)), b.Reshape(x, sym.Consts(2, 1))
+	expect(t, b.Map(graph.Add, b.Map(graph.Neg, b.Expand(row, sym.Consts(2, 2))), column), 0, -1, 1, 0)
+
+	if both, err := Constants(square, negated); err != nil || both[0].Float(1) != 4 || both[1].Float(1) != -4 {
+		t.Errorf("got %v and %v", both, err)
+	}
+}
+
 func TestConvFollowsItsDefinition(t *testing.T) {
 	const groups, channels, outputs, length, taps, stride, dilation, pad, positions = 2, 3, 4, 150, 3, 2, 3, 2, 75
 	for _, transposed := range []bool{false, true} {

@@ -9,6 +9,11 @@ import (
 
 // apply computes fn of args, element by element, as a result of type dtype.
 func apply(fn graph.Fn, dtype tensor.DType, args ...*array) *array {
+	return applyOver(nil, fn, dtype, args)
+}
+
+// applyOver is like apply, but may overwrite spare.
+func applyOver(spare *array, fn graph.Fn, dtype tensor.DType, args []*array) *array {
 	return compactly(args, func(args []*array) *array {
 		if fn == graph.Cast {
 			return args[0].dense(dtype)
@@ -19,12 +24,15 @@ func apply(fn graph.Fn, dtype tensor.DType, args ...*array) *array {
 		if fn == graph.Not && dtype == tensor.Bool {
 			fn, args = graph.Equal, append(args, splat(graph.Int(dtype, 0), args[0].shape))
 		}
-		result := newArray(graph.Arithmetic(dtype), args[0].shape)
-		if isSingleArithmetic(fn, args) {
+		result := reuse(spare, graph.Arithmetic(dtype), args[0].shape)
+		switch {
+		case isSingleArithmetic(fn, args):
 			applyToSingles(fn, result, args[0], args[1])
-			return result
+		case isSingleFunction(fn, result, args):
+			transformSingles(fn, result, args[0])
+		default:
+			forFamily(args[len(args)-1].dtype, applyIn[float64], applyIn[int64], applyIn[uint64])(fn, result, args)
 		}
-		forFamily(args[len(args)-1].dtype, applyIn[float64], applyIn[int64], applyIn[uint64])(fn, result, args)
 		return result
 	})
 }

@@ -78,7 +78,10 @@ func dots[T factor](m, n, k int, a, b, c []T, stride int) {
 		rows, a, c := min(tile, m-row), a[row*k:], c[row*stride:]
 		switch typed := any(c).(type) {
 		case []float32:
-			gonum.Implementation{}.Sgemm(blas.NoTrans, blas.Trans, rows, n, k, 1, any(a).([]float32), k, any(b).([]float32), k, 0, typed, stride)
+			a, b := any(a).([]float32), any(b).([]float32)
+			if done := quickDots(rows, n, k, a, b, typed, stride); done < n {
+				gonum.Implementation{}.Sgemm(blas.NoTrans, blas.Trans, rows, n-done, k, 1, a, k, b[done*k:], k, 0, typed[done:], stride)
+			}
 		case []float64:
 			gonum.Implementation{}.Dgemm(blas.NoTrans, blas.Trans, rows, n, k, 1, any(a).([]float64), k, any(b).([]float64), k, 0, typed, stride)
 		default:

@@ -4,6 +4,7 @@ package eval
 // float64, and sooner.
 
 import (
+	"math"
 	"slices"
 
 	"github.com/aotpack/aotpack/aot/internal/graph"
@@ -13,6 +14,30 @@ import (
 func isSingleArithmetic(fn graph.Fn, args []*array) bool {
 	return slices.Contains([]graph.Fn{graph.Add, graph.Sub, graph.Mul, graph.Div, graph.Min, graph.Max}, fn) &&
 		args[0].dtype == tensor.Float32 && args[1].dtype == tensor.Float32
+}
+
+func isSingleFunction(fn graph.Fn, result *array, args []*array) bool {
+	return unaryFloat[fn] != nil && args[0].dtype == tensor.Float32 && result.dtype == tensor.Float32
+}
+
+// transformSingles fills result, which is row-major.
+func transformSingles(fn graph.Fn, result, x *array) {
+	f := unaryFloat[fn]
+	walk([]*array{result, x}, func(longest int) visitor {
+		buffer := make([]float32, longest)
+		return func(n int, runs []run) {
+			to, from := elements[float32](result)[runs[0].start:][:n], singles(runs[1], buffer[:n])[:n]
+			if fn == graph.Round { // Called by name, it is one instruction.
+				for i, v := range from {
+					to[i] = float32(math.RoundToEven(float64(v)))
+				}
+				return
+			}
+			for i, v := range from {
+				to[i] = float32(f(float64(v)))
+			}
+		}
+	})
 }
 
 // applyToSingles fills result, which is row-major.
@@ -28,11 +53,16 @@ func applyToSingles(fn graph.Fn, result, x, y *array) {
 // singles returns as many of a run's elements as buffer holds, and uses that unless they are adjacent.
 func singles(from run, buffer []float32) []float32 {
 	stored := elements[float32](from.of)
-	if from.stride == 1 {
+	switch from.stride {
+	case 1:
 		return stored[from.start:][:len(buffer)]
-	}
-	for i := range buffer {
-		buffer[i] = stored[from.start+i*from.stride]
+	case 0:
+		buffer[0] = stored[from.start]
+		for filled := 1; filled < len(buffer); filled *= 2 {
+			copy(buffer[filled:], buffer[:filled])
+		}
+	default:
+		loadFrom[float32](buffer, from)
 	}
 	return buffer
 }
