@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"runtime"
 
 	"github.com/urfave/cli/v2"
 
@@ -45,7 +46,11 @@ func buildCommand() *cli.Command {
 	}
 }
 
+// leastGarbage is how much a build may make between collections. It makes a great deal, and keeps little.
+const leastGarbage = 48 << 20
+
 func build(c *cli.Context) error {
+	defer runtime.KeepAlive(make([]byte, leastGarbage)) // Never touched, so it takes no memory itself.
 	source, err := argument(c)
 	if err != nil {
 		return err

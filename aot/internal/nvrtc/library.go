@@ -83,6 +83,7 @@ func load(files toolchain.NVRTCFiles) (*library, error) {
 
 	loaded := *l
 	l.warmUp = sync.OnceFunc(func() {
+		padHeaps()
 		keepingSignals(func() { _, _ = loaded.compile(Job{Name: "first.cu", Source: "#error", Options: loaded.options()}) })
 	})
 
