@@ -60,7 +60,8 @@ func integerProducts(g *graph.Graph, p policy.Policy) {
 		if !old.DType.IsFloat() {
 			return sums
 		}
-		return b.Cast(times(b, times(b, b.Cast(sums, tensor.Float32), x.scale), alongResult(y.scale)), old.DType)
+		// x's scale comes last, as it does where foldScales has moved it, so that such layers share a kernel.
+		return b.Cast(times(b, times(b, b.Cast(sums, tensor.Float32), alongResult(y.scale)), x.scale), old.DType)
 	})
 }
 
