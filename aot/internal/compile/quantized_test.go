@@ -185,6 +185,18 @@ func TestIntegerSumsAreStoredByTMA(t *testing.T) {
 	m.verify(0)
 }
 
+func TestAByteThatTruncatesOrWrapsIsMade(t *testing.T) {
+	for _, c := range []struct{ offset, least, most float64 }{{0.5, 0, 255}, {0, -3, 255}, {0, 0, 9.5}} {
+		m := newModel(t)
+		whole := m.Op("Add", m.Op("Round", m.Input("x", f32, 64)), m.Scalar(f32, c.offset))
+		clamped := m.Op("Min", m.Op("Max", whole, m.Scalar(f32, c.least)), m.Scalar(f32, c.most))
+		m.Output("y", m.Op("Cast", m.Op("Cast", clamped, attrs{"to": u8}), attrs{"to": f32}))
+		if s := m.schedule(); !s.prints("to_byte") || s.prints("nan_to_zero") {
+			t.Errorf("%+v:\n%s", c, s.sources)
+		}
+	}
+}
+
 // The quotients lie on and beside every tie, where a reciprocal alone would round the other way.
 func TestQuantizationRoundsAsDivisionDoes(t *testing.T) {
 	scales := []float32{0.03149414, 1.0 / 3, 7, 0x1.fffffep-9}
@@ -199,9 +211,12 @@ func TestQuantizationRoundsAsDivisionDoes(t *testing.T) {
 	m := newModel(t)
 	x := m.Input("x", f32, len(values))
 	for i, scale := range scales {
-		m.Output(fmt.Sprint("y", i), m.Op("QuantizeLinear", x, m.Scalar(f32, float64(scale)), m.Scalar([]tensor.DType{s8, u8}[i%2], float64(i))))
+		step, zero := m.Scalar(f32, float64(scale)), m.Scalar([]tensor.DType{s8, u8}[i%2], float64(i))
+		y := m.Op("QuantizeLinear", x, step, zero)
+		m.Output(fmt.Sprint("y", i), y)
+		m.Output(fmt.Sprint("back", i), m.Op("DequantizeLinear", y, step, zero))
 	}
-	if s := m.schedule(); !s.prints("divide_by_constant") || s.prints("to_integer") {
+	if s := m.schedule(); !s.prints("divide_by_constant") || !s.prints("nan_to_zero") || s.prints("to_integer") {
 		t.Errorf("the quantization is not the quick one:\n%s", s.sources)
 	}
 	slow(t)

@@ -17,6 +17,7 @@ const (
 const (
 	DivideByConstant graph.Fn = "divide_by_constant"
 	ToByte           graph.Fn = "to_byte"
+	NaNToZero        graph.Fn = "nan_to_zero"
 )
 
 var storedTypes = map[tensor.DType]string{

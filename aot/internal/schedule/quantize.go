@@ -18,10 +18,13 @@ func (s *scheduler) withQuickQuantization(n *loop.Nest) *loop.Nest {
 	}
 	r := s.Pool.Rewriter(nil)
 	r.Rule = func(v *loop.Value) *loop.Value {
-		if !isQuantization(v) {
-			return v
+		switch {
+		case isQuantization(v):
+			return s.Pool.Apply(kernel.ToByte, v.DType, s.withQuickDivision(v.Args[0]))
+		case v.Is(graph.Cast) && v.DType == tensor.Float32 && v.Args[0].Is(kernel.ToByte) && isExact(v.Args[0]):
+			return s.Pool.Apply(kernel.NaNToZero, v.DType, v.Args[0].Args[0])
 		}
-		return s.Pool.Apply(kernel.ToByte, v.DType, s.withQuickDivision(v.Args[0]))
+		return v
 	}
 	quick := *n
 	quick.Stores = r.Stores(n.Stores)
@@ -40,6 +43,21 @@ func isQuantization(v *loop.Value) bool {
 	}
 	v = v.Args[0]
 	return v.Is(graph.Round) || (v.Is(graph.Add) && v.Args[0].Is(graph.Round))
+}
+
+// isExact reports whether a quantization's float, unless it is NaN, is already the value of its byte.
+func isExact(quantized *loop.Value) bool {
+	isByte := func(v *loop.Value) bool {
+		return v.Op == loop.Const && v.Const.Float() == math.Trunc(v.Const.Float()) &&
+			v.Const.Float() >= graph.Max.Identity(quantized.DType).Float() && v.Const.Float() <= graph.Min.Identity(quantized.DType).Float()
+	}
+	v := quantized.Args[0]
+	for ; !v.Is(graph.Round); v = v.Args[0] {
+		if !isByte(v.Args[1]) {
+			return false
+		}
+	}
+	return true
 }
 
 // withQuickDivision follows a quantization back to its scale. A quotient that is too small or too

@@ -126,6 +126,9 @@ __device__ __forceinline__ float byte_to_float(i32 x) {
 // to_integer for an x that is NaN or small. The caller keeps the low byte.
 __device__ __forceinline__ i32 to_byte(float x) { return i32(x == x ? x : 0); }
 
+// What a whole x is after a trip through an integer, which has no -0 either.
+__device__ __forceinline__ float nan_to_zero(float x) { return x < 0 || x > 0 ? x : 0; }
+
 // x / divisor, correctly rounded unless it nears either end of float's range (Markstein's
 // correction). The reciprocal of a literal costs nothing.
 __device__ __forceinline__ float divide_by_constant(float x, float divisor) {
