@@ -93,7 +93,7 @@ func (c Call) do(f func(driver.Thread, *plan.Entry) error) error {
 		case c.state == nil && len(entry.States) > 0:
 			return invalidInput(fmt.Errorf("entry %q has state: make one with Model.NewState, and run through Session.Call", entry.Name))
 		case c.state != nil && c.state.model != c.session.model:
-			return invalidInput(errors.New("the state belongs to another model than the session"))
+			return invalidInput(errors.New("the state belongs to another model"))
 		case c.state != nil && c.state.closed:
 			return ErrClosed
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -30,7 +31,7 @@ func whyNoSource(m *plan.Manifest) error {
 	case m.Generation.GetEncodes():
 		return errors.New("an encoder-decoder is several models")
 	case m.Generation == nil && len(m.Main().States) > 0:
-		return errors.New("the package has state; build it without --state to compare it")
+		return errors.New("the package has state, which ONNX Runtime does not keep; compare one that was built without --state")
 	case m.Main().IsSeeded():
 		return errors.New("the model draws random numbers, and ONNX Runtime would draw others")
 	}
@@ -41,6 +42,8 @@ func whyNoSource(m *plan.Manifest) error {
 func againstAdvice(m *plan.Manifest) string {
 	if whyNoSource(m) != nil {
 		return "For a check that is independent of aotpack, give the source model's outputs with --data."
+	} else if filepath.Ext(m.GetProvenance().GetModelName()) == ".pt2" {
+		return "For a check that is independent of aotpack, give PyTorch's outputs with --data, or an export with the same names to --against."
 	}
 	return "For a check that is independent of aotpack, add --against MODEL.onnx to `aotpack validate`, which compares with ONNX Runtime."
 }
@@ -50,6 +53,9 @@ func openSourceModel(c *cli.Context, pkg *openPackage) (*sourceModel, error) {
 		return nil, fmt.Errorf("--against: %w", err)
 	}
 	s := &sourceModel{path: c.String("against"), python: c.String("python")}
+	if filepath.Ext(s.path) == ".pt2" {
+		return nil, errors.New("--against takes an ONNX file; for a .pt2 file, give PyTorch's outputs with --data")
+	}
 	file, err := os.Open(s.path)
 	if err != nil {
 		return nil, fmt.Errorf("--against: %w", err)

@@ -47,12 +47,12 @@ class Arrays(ABC):
 class NumPy(Arrays):
     def accept(self, value: Any, dtype: str | None) -> Any:
         array = np.asarray(value)
+        if not _dlpack.is_supported(array.dtype):
+            raise TypeError(f"no model takes the type {array.dtype}")
         if dtype and not hasattr(value, "dtype"):
             if array.size and array.dtype.kind == "f" and "float" not in dtype:
                 raise TypeError(f"it must be {dtype}, and holds floats")
             array = np.asarray(value, _numpy_dtype(dtype))
-        if not _dlpack.is_supported(array.dtype):
-            raise TypeError(f"no model takes the type {array.dtype}")
         native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
         return np.asarray(array, native, order="C")
 

@@ -3,13 +3,13 @@ import json
 import operator
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, SupportsIndex
 
 from ._arrays import NUMPY, Arrays, Chooser, TorchCuda
 from ._binding import Binder
 from ._description import Entry, Generation, Port, read_entry, read_generation
-from ._errors import InputError
+from ._errors import InputError, PackageError
 from ._native import Handle, Task, call, free_garbage, text
 from ._routines import Routines
 from ._state import State
@@ -27,11 +27,14 @@ def load(path: str | os.PathLike[str], device: str = "cuda:0", *, batch: int = 1
         device: "cuda:N", or else "sim" or "sim:ARCH" for the simulator, which needs a C++ compiler.
         batch: How many calls of `generate` share each step. Each takes a whole context's memory.
     """
+    if os.fsdecode(path).endswith((".onnx", ".pt2")) and os.path.isfile(path):
+        raise PackageError(f"{path} is a model, and aotpack.build makes a package of it")
+    rows = operator.index(batch)
     free_garbage()
     handle = Handle()
     try:
         with Task() as task:
-            call("load", task.number, handle.number, text(path), text(str(device)), batch)
+            call("load", task.number, handle.number, text(path), text(str(device)), rows)
             return Model(handle, task.result())
     except BaseException:
         handle.close()
@@ -176,7 +179,8 @@ class Model:
         """Yield the ids that follow a prompt, with the stop token if one ends them.
 
         The prompt is one sequence's ids, or an array of `generation.feature_shape` if there is
-        one. A setting that is None takes the package's default. A temperature of 0 is greedy.
+        one. A setting that is None takes the package's default. A temperature of 0 is greedy,
+        and max_tokens=0 leaves no limit but the context.
         """
         ids, features, view = None, None, None
         try:
@@ -186,16 +190,17 @@ class Model:
             else:
                 ids = list(prompt.tolist() if hasattr(prompt, "tolist") else prompt)
             request = {
-                "IDs": ids and [operator.index(each) for each in ids],
-                "MaxTokens": max_tokens,
-                "Temperature": temperature,
-                "TopK": top_k,
-                "TopP": top_p,
-                "RepetitionPenalty": repetition_penalty,
-                "StopTokens": None if stop_tokens is None else [*map(operator.index, stop_tokens)],
-                "Seed": seed,
+                "IDs": ids and [*map(_integer, ids)],
+                "MaxTokens": _optional(_integer, max_tokens),
+                "Temperature": _optional(float, temperature),
+                "TopK": _optional(_integer, top_k),
+                "TopP": _optional(float, top_p),
+                "RepetitionPenalty": _optional(float, repetition_penalty),
+                "StopTokens": None if stop_tokens is None else [*map(_integer, stop_tokens)],
+                # Any 64 bits are a seed, and torch.seed() gives them without a sign.
+                "Seed": ctypes.c_int64(operator.index(seed or 0)).value,
             }
-            encoded = json.dumps(request, allow_nan=False, default=_number).encode()
+            encoded = json.dumps(request, allow_nan=False).encode()
         except _REFUSALS as error:
             raise InputError(f"generate takes one sequence's ids, and numbers: {error}") from error
         task = Task()
@@ -219,8 +224,12 @@ class Model:
         self.close()
 
 
-def _number(value: Any) -> object:
-    """Convert a scalar of NumPy's or PyTorch's."""
-    if not hasattr(value, "item"):
-        raise TypeError(f"{value!r} is not a number")
-    return value.item()
+def _integer(value: SupportsIndex) -> int:
+    number = operator.index(value)
+    if not -(2**63) <= number < 2**63:
+        raise OverflowError(f"{number} has more than 64 bits")
+    return number
+
+
+def _optional(convert: Callable[[Any], object], value: object) -> object:
+    return None if value is None else convert(value)

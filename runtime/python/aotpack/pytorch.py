@@ -1,10 +1,13 @@
 """Turn a PyTorch module into a folder for `aotpack build FOLDER --validate`."""
 
 import contextlib
+import copy
+import functools
 import json
 import os
 import re
 import tomllib
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +18,7 @@ import safetensors.torch
 import torch
 
 Tensors = Mapping[str, torch.Tensor]
+Arguments = Mapping[str, torch.Tensor | bool | int | float | str | None]
 Sample = tuple[Tensors, Tensors]
 Axes = Mapping[str, Mapping[int, str]]
 Ranges = Mapping[str, tuple[int, int] | tuple[int, int, int]]
@@ -22,7 +26,7 @@ Ranges = Mapping[str, tuple[int, int] | tuple[int, int, int]]
 
 def export(
     module: torch.nn.Module,
-    examples: Tensors | Sequence[Tensors] | None = None,
+    examples: Arguments | Sequence[Arguments] | None = None,
     folder: str | Path | None = None,
     *,
     axes: Axes | None = None,
@@ -37,6 +41,7 @@ def export(
     Args:
         module: The model. It is exported in evaluation mode, and left as it was.
         examples: Arguments of `forward`, by name. The first set is traced; all become samples.
+            One that is no tensor, such as `use_cache=False`, keeps its value and is no input.
             Without them, a Hugging Face causal language model is exported to generate tokens.
         folder: Where to write, in place of a folder called `name`. It is returned.
         axes: For each input, the names of its dynamic axes: `{"ids": {0: "batch"}}`.
@@ -56,7 +61,7 @@ def export(
             **onnx_options.get("custom_translation_table", {}),
         }
 
-    with _evaluating(module):
+    with _evaluating(module), _choosing_experts_by_index(module):
         if examples is None:
             samples = _write_language_model(module, path, axes, onnx_options)
         else:
@@ -77,9 +82,45 @@ def _evaluating(module: torch.nn.Module) -> Iterator[None]:
             part.training = training
 
 
+@contextlib.contextmanager
+def _choosing_experts_by_index(module: torch.nn.Module) -> Iterator[None]:
+    """By default, Transformers' mixtures of experts use an operator that has no form in ONNX."""
+    settings: dict[Any, Any] = {
+        part: getattr(part.config, "_experts_implementation", None)
+        for part in module.modules()
+        if hasattr(part, "set_experts_implementation")
+    }
+    with contextlib.ExitStack() as undo:
+        for part, setting in settings.items():
+            if setting in ("auto", "grouped_mm"):
+                part.set_experts_implementation("batched_mm")
+                undo.callback(part.set_experts_implementation, setting)
+        yield
+
+
+@contextlib.contextmanager
+def _restoring_buffers(module: torch.nn.Module) -> Iterator[None]:
+    """Undo what a call does to the buffers, since each run of the ONNX file starts from these."""
+    saved = [(name, buffer, buffer.clone()) for name, buffer in module.named_buffers()]
+    try:
+        yield
+    finally:
+        for name, buffer, before in saved:
+            owner, _, attribute = name.rpartition(".")
+            now = getattr(module.get_submodule(owner), attribute)
+            if now is None or not torch.equal(now.nan_to_num(), before.nan_to_num()):
+                warnings.warn(
+                    f"the module changes its buffer {name!r}, which ONNX does not keep between "
+                    "runs; to keep it as state, build from what torch.export.save writes",
+                    stacklevel=1,
+                )
+                buffer.detach().copy_(before)
+                setattr(module.get_submodule(owner), attribute, buffer)
+
+
 def _write_function(
     module: torch.nn.Module,
-    sets: Sequence[Tensors],
+    sets: Sequence[Arguments],
     path: Path,
     axes: Axes,
     ranges: Ranges,
@@ -92,12 +133,23 @@ def _write_function(
         raise ValueError("examples must be a dict of tensors by name, or a list of such dicts")
     output_names = write_onnx(module, sets[0], path, axes, **onnx_options)
     samples: list[Sample] = []
-    for inputs in sets:
-        with torch.no_grad():
-            # A module may change its arguments in place.
-            result = module(**{key: value.clone() for key, value in inputs.items()})
-        samples.append((inputs, dict(zip(output_names, _flatten(result), strict=True))))
+    for arguments in sets:
+        with torch.no_grad(), _restoring_buffers(module):
+            # A module may change its arguments in place, or return a buffer.
+            results = [result.clone() for result in _flatten(module(**_copies(arguments)))]
+        samples.append((_tensors(arguments), dict(zip(output_names, results, strict=True))))
     return samples
+
+
+def _tensors(arguments: Arguments) -> Tensors:
+    for key, value in arguments.items():
+        if not isinstance(value, torch.Tensor | bool | int | float | str | None):
+            raise TypeError(f"{key!r} is a {type(value).__name__}; pass each tensor by a name")
+    return {key: value for key, value in arguments.items() if isinstance(value, torch.Tensor)}
+
+
+def _copies(arguments: Arguments) -> dict[str, Any]:
+    return {**arguments, **{key: value.clone() for key, value in _tensors(arguments).items()}}
 
 
 def _write_language_model(
@@ -116,9 +168,10 @@ def _write_language_model(
 
 
 def write_onnx(
-    module: torch.nn.Module, inputs: Tensors, path: Path, axes: Axes, **onnx_options: Any
+    module: torch.nn.Module, arguments: Arguments, path: Path, axes: Axes, **onnx_options: Any
 ) -> list[str]:
     """Trace the module into an ONNX file, and return the names of its outputs."""
+    inputs = _tensors(arguments)
     for key, dims in axes.items():
         if key not in inputs:
             raise ValueError(f"axes names {key!r}, but the inputs are {list(inputs)}")
@@ -131,7 +184,11 @@ def write_onnx(
         for key, value in inputs.items()
     }
     # Copies, because the exporter takes one tensor that is passed twice for one input.
-    copies = {key: value.clone() for key, value in inputs.items()}
+    copies = _copies(inputs)
+    if constants := {key: value for key, value in arguments.items() if key not in inputs}:
+        # The exporter loses the axes' names if it is given an argument that is no tensor.
+        module = copy.copy(module)
+        module.forward = functools.partial(module.forward, **constants)
     options = {"dynamo": True, "verbose": False, **onnx_options}
     try:
         program = torch.onnx.export(module, (), kwargs=copies, dynamic_shapes=shapes, **options)

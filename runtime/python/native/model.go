@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/aotpack/aotpack/runtime"
@@ -16,9 +17,10 @@ import (
 // A model is all that stands behind one aotpack.Model.
 type model struct {
 	*runtime.Model
-	pkg     *runtime.Package
-	session *runtime.Session
-	ordinal int32
+	pkg      *runtime.Package
+	session  *runtime.Session
+	ordinal  int32
+	hasState bool
 
 	rows     int
 	batching sync.Mutex
@@ -37,7 +39,7 @@ func aotpack_load(taskHandle, h handle, cPath, cDevice *C.char, rows int64) *C.c
 		if err != nil {
 			return nil, err
 		}
-		m := &model{pkg: pkg, rows: int(rows)}
+		m := &model{pkg: pkg, rows: int(rows), hasState: len(pkg.Entries()[0].States()) > 0}
 		if err := m.load(ctx, device); err != nil {
 			return nil, cmp.Or(err, pkg.Close())
 		}
@@ -51,7 +53,9 @@ func (m *model) load(ctx context.Context, device string) (err error) {
 	if g := m.pkg.Generation(); g != nil && (m.rows < 1 || m.rows > g.MaxRows) {
 		return refuse("batch must be from 1 to %d for this package, not %d", g.MaxRows, m.rows)
 	}
-	if m.Model, err = m.pkg.Load(ctx, device); err != nil {
+	if m.Model, err = m.pkg.Load(ctx, device); errors.Is(err, runtime.ErrNoDriver) {
+		return fmt.Errorf(`%w; without a GPU, pass device="sim"`, err)
+	} else if err != nil {
 		return err
 	}
 	m.ordinal = ordinalOf(m.Device())

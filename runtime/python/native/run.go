@@ -20,6 +20,8 @@ func (m *model) call(entry string, stateHandle handle) (_ runtime.Call, err erro
 	var state *runtime.State
 	if stateHandle != 0 {
 		state, err = lookUp[*runtime.State](stateHandle)
+	} else if m.hasState {
+		err = refuse("the model has state: make one with new_state(), and pass it as state")
 	}
 	return m.session.Call(entry, state), err
 }

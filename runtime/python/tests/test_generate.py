@@ -67,7 +67,8 @@ def test_each_way_to_finish(model, llama):
 
 
 def test_a_seed_decides_the_draws(model):
-    draws = [list(model.generate(PROMPT, temperature=2, top_k=20, seed=s)) for s in (1, 1, 2)]
+    seeds = -1, 2**64 - 1, 2
+    draws = [list(model.generate(PROMPT, temperature=2, top_k=20, seed=s)) for s in seeds]
     assert draws[0] == draws[1] != draws[2]
 
 
@@ -97,6 +98,7 @@ def test_mistakes_are_named(model, built, device):
         ([PROMPT], {}, "one sequence's ids"),
         ("text", {}, "one sequence's ids"),
         (PROMPT, {"top_p": 2}, "top.p"),
+        (PROMPT, {"max_tokens": 2.5}, "cannot be interpreted as an integer"),
     ]:
         with pytest.raises(aotpack.InputError, match=message):
             list(model.generate(prompt, **options))

@@ -70,6 +70,7 @@ def test_an_archive_of_format_1(device):
         ({"item": np.int32([1])}, '"item" must be int64, not int32'),
         ({"item": [1.5]}, "'item': it must be int64, and holds floats"),
         ({"item": np.array(["a"])}, "'item': no model takes the type <U1"),
+        ({"x": [[1, None]]}, "'x': no model takes the type object"),
         ({"item": [1, 2]}, '"x"'),
         ({"x": np.ones(2, np.float32)}, "rank 2"),
         (scores.inputs(*[0] * 101), "outside its range"),
@@ -101,6 +102,8 @@ def test_bad_calls_are_named(load):
 def test_bad_loads_are_named(package, tmp_path):
     with pytest.raises(aotpack.PackageError, match="not an aotpack package"):
         aotpack.load(tmp_path)
+    with pytest.raises(aotpack.PackageError, match="is a model"):
+        aotpack.load(f"{package('scores')}.onnx")
     with pytest.raises(aotpack.InputError, match='unknown device "cpu"'):
         aotpack.load(package("scores"), "cpu")
     with pytest.raises(aotpack.DeviceError):
@@ -126,7 +129,7 @@ def test_shapes_that_depend_on_data(load):
 
 def test_state(load):
     model, x = load("total"), {"x": [1, 2]}
-    with pytest.raises(aotpack.InputError, match="has state"):
+    with pytest.raises(aotpack.InputError, match="has state: make one with new_state"):
         model.run(x)
     state = model.new_state()
     model.run(x, state=state)
