@@ -62,7 +62,10 @@ func (b *body) compute(n *graph.Node, index []sym.Expr, mask loop.Mask) *loop.Va
 	case graph.Assert:
 		return b.Pool.Const(graph.Int(tensor.Bool, 1))
 	}
-	b.origins = graph.MergeOrigins(b.origins, n.Origins)
+	// A constant that is no weight is a formula. All that need it share it, and it names only the first.
+	if !n.IsConstant() {
+		b.origins = graph.MergeOrigins(b.origins, n.Origins)
+	}
 	switch op := n.Op.(type) {
 	case graph.Iota:
 		return b.Pool.Index(op.Value.Subst(graph.At(n.Shape, index)))
@@ -78,11 +81,7 @@ func (b *body) compute(n *graph.Node, index []sym.Expr, mask loop.Mask) *loop.Va
 	}
 	operands := make([]*loop.Value, len(n.Args))
 	for i, arg := range n.Args {
-		origins := b.origins
 		operands[i] = b.read(arg, index, mask)
-		if i == 1 && graph.IsMap(n, graph.Shr) && arg.IsConstant() {
-			b.origins = origins // All packed weights share their fields' shifts, which name the first.
-		}
 	}
 	fn := n.Op.(graph.Map).Fn
 	if fn == graph.Cast && n.Args[0].DType == n.DType {
