@@ -166,6 +166,23 @@ func TestQuickDotsGiveGonumsBits(t *testing.T) {
 	}
 }
 
+func TestIntegerDotsAreExact(t *testing.T) {
+	const m, n, k = 9, 11, 1001
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, largest := range []int64{3, 255, -255, 1023, 1 << 12, math.MaxInt64, math.MinInt64 + 3} {
+		operands := make([]int64, (m+n)*k)
+		for i := range operands {
+			operands[i] = largest - random.Int64N(4) // of one sign, so that sums grow fastest
+		}
+		got, want := slices.Repeat([]int64{7}, m*(n+1)), slices.Repeat([]int64{7}, m*(n+1))
+		integerDots(m, n, k, operands, operands[m*k:], got, n+1)
+		plainDots(m, n, k, operands, operands[m*k:], want, n+1)
+		if !slices.Equal(got, want) {
+			t.Errorf("near %d: got %v, want %v", largest, got[:n], want[:n])
+		}
+	}
+}
+
 func TestAMapOverwritesOnlyWhatNothingElseSees(t *testing.T) {
 	b := newBuilder()
 	x := b.list(f32, 1, 2)

@@ -84,17 +84,8 @@ func dots[T factor](m, n, k int, a, b, c []T, stride int) {
 			}
 		case []float64:
 			gonum.Implementation{}.Dgemm(blas.NoTrans, blas.Trans, rows, n, k, 1, any(a).([]float64), k, any(b).([]float64), k, 0, typed, stride)
-		default:
-			for i := range rows {
-				for j := range n {
-					var sum T
-					column := b[j*k:][:k]
-					for l, x := range a[i*k:][:k] {
-						sum += x * column[l]
-					}
-					c[i*stride+j] = sum
-				}
-			}
+		case []int64:
+			integerDots(rows, n, k, any(a).([]int64), any(b).([]int64), typed, stride)
 		}
 	}
 }
