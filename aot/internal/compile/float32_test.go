@@ -34,7 +34,7 @@ func TestFloat32RunsOnTensorCores(t *testing.T) {
 		for _, arch := range []string{"sm_80", "sm_90a"} {
 			t.Run(name+" on "+arch, func(t *testing.T) {
 				m := c.model(t)
-				if !m.schedule().prints("gemm_tf32x3") || m.schedule(policy.TF32x3).prints("gemm_tf32x3") {
+				if !m.schedule().prints("gemm_bf16x6") || m.schedule(policy.SplitFloats).prints("gemm_bf16x6") {
 					t.Error("the pass does not decide the main loop")
 				}
 				slow(t)
@@ -60,7 +60,7 @@ func TestOnlyLargeFloat32ProductsAreReshaped(t *testing.T) {
 	} {
 		s := c.model(t).schedule()
 		reshaped := strings.Contains(s.explanation, string(policy.ReshapeConvs)) || strings.Contains(s.explanation, string(policy.PadMatMuls))
-		if reshaped != c.isLarge || s.prints("gemm_tf32x3") != c.isLarge {
+		if reshaped != c.isLarge || s.prints("gemm_bf16x6") != c.isLarge {
 			t.Errorf("%s:\n%s", name, s.explanation)
 		}
 	}
@@ -72,7 +72,7 @@ func TestFloat32AttentionIsFused(t *testing.T) {
 	q, k, v := m.Input("q", f32, 2, 4, 70, 40), m.Input("k", f32, 2, 2, keys, 40), m.Input("v", f32, 2, 2, keys, 24)
 	m.Output("causal", m.Op("Attention", q, k, v, attrs{"is_causal": 1, "softcap": 2.0}))
 	m.Output("padded", m.Op("Attention", m.Op("Neg", q), k, v, m.Input("seen", tensor.Bool, 2, 1, 1, keys)))
-	if s := m.schedule(); s.prints("gemm_") || !s.prints("attention_tf32x3") || m.schedule(policy.TF32x3).prints("attention_") {
+	if s := m.schedule(); s.prints("gemm_") || !s.prints("attention_bf16x6") || m.schedule(policy.SplitFloats).prints("attention_") {
 		t.Errorf("the pass does not decide the kernel:\n%s", s.explanation)
 	}
 	slow(t)

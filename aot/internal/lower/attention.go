@@ -56,8 +56,8 @@ func unmetNeed(n *graph.Node, op graph.Attention, inside []*graph.Node, t target
 		fit(bytes, func(size sym.Expr) bool { return attention.FitsRow(size, n.Operands) }):
 	case !t.Attention:
 		return "sm_80 or later"
-	case bytes == 4 && !p.Enabled(policy.TF32x3):
-		return "16-bit heads, or the pass " + string(policy.TF32x3)
+	case bytes == 4 && !p.Enabled(policy.SplitFloats):
+		return "16-bit heads, or the pass " + string(policy.SplitFloats)
 	case !fit(2, attention.FitsHead) && (bytes != 4 || !fit(4, attention.FitsFloatHead)):
 		return "contiguous heads of a multiple of 8, up to 256 in 16 bits or 128 in float32"
 	case slices.ContainsFunc(inside, foldsChunks):

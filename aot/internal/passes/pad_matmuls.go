@@ -42,7 +42,7 @@ func vectorOf(product *graph.Node, operands tensor.DType, p policy.Policy) int64
 	const leastWork = 1 << 27
 	depth, columns := depthAndColumns(product)
 	isLarge := depth >= gemm.LeastSplitDepth && product.TypicalSize() >= leastWork/depth && product.TypicalSize()/columns > loop.FewRows
-	if product.DType.IsFloat() && (operands.Size() == 2 || operands == tensor.Float32 && isLarge && p.Enabled(policy.TF32x3)) {
+	if product.DType.IsFloat() && (operands.Size() == 2 || operands == tensor.Float32 && isLarge && p.Enabled(policy.SplitFloats)) {
 		return int64(vectorBytes / operands.Size())
 	}
 	return 1

@@ -43,7 +43,7 @@ const (
 	Persistent      Pass = "persistent-reductions"
 	OnlineSoftmax   Pass = "online-softmax"
 	TMA             Pass = "tma"
-	TF32x3          Pass = "tf32x3"
+	SplitFloats     Pass = "tf32x3" // The flag keeps the name of an earlier scheme.
 	ShapeRanges     Pass = "shape-ranges"
 	DependentLaunch Pass = "dependent-launch"
 	ReuseMemory     Pass = "reuse-memory"

@@ -9,7 +9,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -64,6 +66,9 @@ func ReadFile(path string) (*File, error) {
 	return f, nil
 }
 
+// renamedConfig matches the earlier names of the float32 configs, which keep their tiles.
+var renamedConfig = regexp.MustCompile(`^tf32x3_([a-z]+_[0-9x]+)(_stages\d+)?`)
+
 // Parse reads a file's text. It ignores keys that a later release may add to a record.
 func Parse(data []byte) (*File, error) {
 	var f File
@@ -73,6 +78,11 @@ func Parse(data []byte) (*File, error) {
 	var all map[string]any
 	if _ = toml.Unmarshal(data, &all); len(all) > 0 && all["tuned"] == nil {
 		return nil, errors.New("it has no [[tuned]] table")
+	}
+	for i, r := range f.Records {
+		if strings.HasPrefix(r.Kernel, "aotpack::") {
+			f.Records[i].Config = renamedConfig.ReplaceAllString(r.Config, "bf16x6_$1")
+		}
 	}
 	return &f, nil
 }

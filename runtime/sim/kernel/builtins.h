@@ -36,6 +36,15 @@ extern "C" void* memcpy(void*, const void*, size_t) noexcept;
 extern "C" void* memset(void*, int, size_t) noexcept;
 
 inline void __syncthreads() { sim::instructions().barrier(0, 0, true); }
+static inline int __syncthreads_and(int holds) {
+  __shared__ bool all;
+  __syncthreads();  // Every thread has read the last answer.
+  all = true;
+  __syncthreads();
+  all &= holds != 0;
+  __syncthreads();
+  return all;
+}
 inline void __syncwarp(unsigned = ~0u) { sim::instructions().sync_warp(); }
 inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 inline void __threadfence_block() { __threadfence(); }

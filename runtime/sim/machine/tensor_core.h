@@ -83,7 +83,9 @@ struct Rows {
   // Float holds a sum of 32 products of bytes exactly, and their int accumulators wrap.
   template <class B, class Accumulators>
   void multiply(B b, Accumulators accumulators, Adder adder) const {
-    if constexpr (Type == Operand::kTF32) return add_truncating(columns, b, accumulators, adder);
+    if constexpr (Type == Operand::kTF32 || Type == Operand::kBF16) {
+      return add_truncating(columns, b, accumulators, adder);
+    }
     for (int first = 0; first < 8; first += 4) {
       Floats sums[4][2] = {};
       for (int k = 0; k < kDepth<Type>; ++k) {

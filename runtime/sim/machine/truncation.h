@@ -1,4 +1,5 @@
-// How tensor cores add up TF32 products, after Xie et al., "MMA-Sim" (arXiv:2511.10909).
+// How tensor cores add up TF32 and bfloat16 products, after Xie et al., "MMA-Sim"
+// (arXiv:2511.10909).
 //
 // The accumulator and a few exact products are aligned to the greatest of their exponents, where a
 // product's is the sum of its factors'. Each is truncated there, and their exact sum again to a
@@ -8,12 +9,12 @@
 namespace sim {
 
 struct Adder {
-  int products;       // in one sum
+  int sums;           // into which it divides an instruction's depth
   int fraction_bits;  // that each keeps
 };
 
 // Ampere's loses the most of those that run mma.sync, so it stands for them all.
-constexpr Adder kAmpereAdder{4, 24}, kHopperAdder{8, 25};
+constexpr Adder kAmpereAdder{2, 24}, kHopperAdder{1, 25};
 
 namespace truncation {
 
@@ -41,14 +42,15 @@ inline Singles round_toward_zero(Doubles x) {
   return Singles(Ints(nearest) + __builtin_convertvector(too_far, Ints));
 }
 
-inline Singles add(Singles accumulator, const Factor* a, const Factor* b, Adder adder) {
+inline Singles add(Singles accumulator, const Factor* a, const Factor* b, int products,
+                   int fraction_bits) {
   const Factor c(accumulator);
   Doubles scale = c.scale;
-  for (int k = 0; k < adder.products; ++k) scale = greater(scale, a[k].scale * b[k].scale);
-  const Doubles per_unit = double(1 << adder.fraction_bits) / scale;
+  for (int k = 0; k < products; ++k) scale = greater(scale, a[k].scale * b[k].scale);
+  const Doubles per_unit = double(1 << fraction_bits) / scale;
   Doubles plain = c.value;
   Ints units = __builtin_convertvector(c.value * per_unit, Ints);
-  for (int k = 0; k < adder.products; ++k) {
+  for (int k = 0; k < products; ++k) {
     const Doubles product = a[k].value * b[k].value;
     plain += product;
     units += __builtin_convertvector(product * per_unit, Ints);
@@ -59,24 +61,25 @@ inline Singles add(Singles accumulator, const Factor* a, const Factor* b, Adder 
 
 }  // namespace truncation
 
-// Does Rows::multiply's work for TF32. Each of the 8 columns holds 16 floats.
-template <class Column, class B, class Accumulators>
-void add_truncating(const Column* columns, B b, Accumulators accumulators, Adder adder) {
+// Does Rows::multiply's work. Each column holds 16 floats.
+template <int Depth, class Column, class B, class Accumulators>
+void add_truncating(const Column (&columns)[Depth], B b, Accumulators accumulators, Adder adder) {
   using namespace truncation;
-  Factor left[4][8], right[8];
-  for (int i = 0; i < 32; ++i) {
-    left[i / 8][i % 8] = Factor(reinterpret_cast<const Singles*>(columns + i % 8)[i / 8]);
+  const int products = Depth / adder.sums;
+  Factor left[4][Depth], right[Depth];
+  for (int i = 0; i < 4 * Depth; ++i) {
+    left[i % 4][i / 4] = Factor(reinterpret_cast<const Singles*>(columns + i / 4)[i % 4]);
   }
   for (int n = 0; n < 8; ++n) {
-    for (int k = 0; k < 8; ++k) right[k] = Factor(Singles{} + b(k, n));
+    for (int k = 0; k < Depth; ++k) right[k] = Factor(Singles{} + b(k, n));
     for (int quad = 0; quad < 4; ++quad) {
       const auto held = [&](int i) -> float& {
         void* const lane = accumulators(4 * (quad % 2 * 4 + i) + n / 2);
         return static_cast<float*>(lane)[quad / 2 * 2 + n % 2];
       };
       Singles sums = {held(0), held(1), held(2), held(3)};
-      for (int k = 0; k < 8; k += adder.products)
-        sums = add(sums, left[quad] + k, right + k, adder);
+      for (int k = 0; k < Depth; k += products)
+        sums = add(sums, left[quad] + k, right + k, products, adder.fraction_bits);
       for (int i = 0; i < 4; ++i) held(i) = sums[i];
     }
   }

@@ -17,8 +17,8 @@ type Problem struct {
 	HeadSize, ValueSize int
 	// DType is the type of Q, K and V in memory.
 	DType tensor.DType
-	// TF32x3 lets tensor cores multiply float32 in parts.
-	TF32x3 bool
+	// SplitFloats lets tensor cores multiply float32 in parts.
+	SplitFloats bool
 	// Affine promises that tensor maps describe Q, K and V, each with its rows along dimension 0 and
 	// its queries or keys as one further dimension.
 	Affine bool
@@ -72,7 +72,7 @@ func Candidates(p Problem, t target.Target) (configs []Config) {
 		}
 	}
 	if p.splitsFloats() {
-		configs = tf32x3Configs(p, t)
+		configs = bf16x6Configs(p, t)
 	}
 	if !p.Uneven && (p.Queries == sym.One || (p.HasLength && configs == nil)) {
 		configs = splitConfigs(p, t)

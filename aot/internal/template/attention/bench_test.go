@@ -33,7 +33,7 @@ var workloads = []workload{
 // candidates without.
 func (w workload) kernels(s size, dtype tensor.DType) []instance {
 	k := instance{BiasByKey: true, Literal: &s}
-	k.Problem = Problem{DType: dtype, TF32x3: true, HeadSize: w.headSize, ValueSize: w.headSize, Group: 1, MaxLanes: 8, Causal: w.mask == "causal"}
+	k.Problem = Problem{DType: dtype, SplitFloats: true, HeadSize: w.headSize, ValueSize: w.headSize, Group: 1, MaxLanes: 8, Causal: w.mask == "causal"}
 	if w.mask == "keys" {
 		k.ScoreLanes, k.ScoreCost = 2, 2
 	}
@@ -52,7 +52,7 @@ func (w workload) kernels(s size, dtype tensor.DType) []instance {
 // overlap. It checks a sample of each kernel's rows. Run it with -benchtime 1x.
 func BenchmarkAttention(b *testing.B) { benchmark(b, tensor.Float16, workloads) }
 
-// BenchmarkFloat32 is the same for attention_tf32x3_mma.cuh.
+// BenchmarkFloat32 is the same for attention_bf16x6_mma.cuh.
 func BenchmarkFloat32(b *testing.B) {
 	benchmark(b, tensor.Float32, []workload{{32, 12, 128, 64, "keys"}, {1, 12, 512, 64, "causal"}, {8, 16, 512, 128, "none"}})
 }

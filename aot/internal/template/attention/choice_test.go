@@ -33,7 +33,7 @@ func TestChoice(t *testing.T) {
 		{"perhaps no keys", long, hopper, func(p *Problem) { p.Keys = sym.Dim("past", sym.Range{Min: 0, Typical: 512, Max: 512}) }, "mma"},
 		{"no mma", long, target.For(embed.Arch{Major: 7, Minor: 5}), func(*Problem) {}, "none"},
 		{"float32", long, hopper, func(p *Problem) { p.DType = tensor.Float32 }, "none"},
-		{"float32 in parts", long, hopper, func(p *Problem) { p.DType, p.TF32x3 = tensor.Float32, true }, "tf32x3_mma_128x32"},
+		{"float32 in parts", long, hopper, func(p *Problem) { p.DType, p.SplitFloats = tensor.Float32, true }, "bf16x6_mma_128x32"},
 		{"too wide", long, hopper, func(p *Problem) { p.ValueSize = 264 }, "none"},
 		{"ragged head", long, hopper, func(p *Problem) { p.HeadSize = 36 }, "none"},
 	} {

@@ -29,7 +29,7 @@ func Schedule(c *template.Context, n *loop.Nest) (kernel.Part, kernel.Block) {
 		Batch: batch.Extent(), Heads: head.Extent(), Queries: query.Extent(), Keys: key.Extent(),
 		HeadSize: int(kind.Feature.Extent().Typical()), ValueSize: int(d.Extent().Typical()), DType: q.Value.Buffer.DType,
 		Affine: q.Affine && k.Affine && v.Affine && key.Extent().Offset(-1).NonNegative(), Causal: scores.causal, ZeroMaskedRows: kind.ZeroMasked,
-		MaxLanes: int(c.EpilogueLanes(n)), HasLength: kind.HasLength, Uneven: kind.Uneven, TF32x3: c.Policy.Enabled(policy.TF32x3),
+		MaxLanes: int(c.EpilogueLanes(n)), HasLength: kind.HasLength, Uneven: kind.Uneven, SplitFloats: c.Policy.Enabled(policy.SplitFloats),
 		Group:          GroupOf(c.Pool, head, k.Value, v.Value, c.Pool.Index(scores.begin), c.Pool.Index(scores.end)),
 		GuessableRange: scores.isGuessable(c.Pool),
 		FixedSteps:     hasFixedStep(k.Value, key) && hasFixedStep(v.Value, key),

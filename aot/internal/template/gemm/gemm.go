@@ -18,8 +18,8 @@ type Problem struct {
 	DType tensor.DType
 	// TF32 lets the matrix units round float32 operands.
 	TF32 bool
-	// TF32x3 lets them multiply float32 operands in parts, which is as accurate as float32.
-	TF32x3 bool
+	// SplitFloats lets them multiply float32 operands in parts, which is as accurate as float32.
+	SplitFloats bool
 	// Padded says that some terms are only padding, so the main loop gets the hook of gemm_padding.cuh.
 	Padded bool
 	// The rows of A are its m, and those of B its n.
@@ -40,7 +40,7 @@ type Problem struct {
 
 // mainLoops has, for each, the configs that compute a problem on a target. Of equally fast ones, the first wins.
 var mainLoops = []func(Problem, target.Target) []Config{
-	tcgen05Configs, wgmmaConfigs, tmaMMAConfigs, mmaConfigs, tf32x3WGMMAConfigs, tf32x3MMAConfigs, streamConfigs, dotConfigs, simtConfigs,
+	tcgen05Configs, wgmmaConfigs, tmaMMAConfigs, mmaConfigs, bf16x6WGMMAConfigs, bf16x6MMAConfigs, streamConfigs, dotConfigs, simtConfigs,
 }
 
 // Candidates returns every configuration that computes p on t, the fastest at p's typical sizes

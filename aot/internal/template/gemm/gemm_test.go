@@ -30,7 +30,7 @@ func randomProblem(random *rand.Rand) Problem {
 	dtypes := []tensor.DType{tensor.Float16, tensor.BFloat16, tensor.Float32, tensor.Float64, tensor.Float8E4M3, tensor.Int8, tensor.Uint64}
 	return Problem{
 		Batch: extent("batch"), M: extent("m"), N: extent("n"), K: extent("k"), DType: dtypes[random.IntN(len(dtypes))],
-		TF32: likely(), TF32x3: likely(), A: operand(), B: operand(), MaxLanes: 1 << random.IntN(4), EpilogueCost: random.IntN(50),
+		TF32: likely(), SplitFloats: likely(), A: operand(), B: operand(), MaxLanes: 1 << random.IntN(4), EpilogueCost: random.IntN(50),
 	}
 }
 
@@ -51,7 +51,7 @@ func TestEveryCandidateIsLegal(t *testing.T) {
 				require(!names[c.String()], "the name is not unique")
 				require(c.SharedBytes <= sharedLimit && c.Threads <= 1024 && c.stages >= 2, "the block does not fit")
 				require(p.MaxLanes%c.Lanes == 0, "the epilogue cannot take so many lanes")
-				require(c.Template == SIMT || suitsTensorCores(p) || p.TF32 || p.TF32x3 && p.DType == tensor.Float32, "the operands would be rounded")
+				require(c.Template == SIMT || suitsTensorCores(p) || p.TF32 || p.SplitFloats && p.DType == tensor.Float32, "the operands would be rounded")
 				for feed, o := range map[*feed]template.Layout{&c.A: p.A, &c.B: p.B} {
 					require(feed.Route != template.ByAddress || o.Aligned, "a gathered operand is not aligned")
 					require(feed.Route != template.ByTMA || o.Affine && feed.BoxOuter >= 1 && feed.BoxOuter <= 256, "TMA cannot load an operand")

@@ -44,7 +44,7 @@ var (
 		{dtype: tensor.Float32, aKMajor: true, lanes: 8},
 		{dtype: tensor.Float32, bKMajor: true, lanes: 1, constantA: true},
 	}
-	tf32x3Layouts = []layout{
+	bf16x6Layouts = []layout{
 		{dtype: tensor.Float32, aKMajor: true, bKMajor: true, lanes: 8},
 		{dtype: tensor.Float32, bKMajor: true, lanes: 1, constantA: true},
 		{dtype: tensor.Float32, aKMajor: true, bKMajor: true, lanes: 2},
@@ -82,9 +82,9 @@ var suites = []suite{
 	{name: "simt", template: SIMT, arch: turing, layouts: simtLayouts},
 	{name: "mma", template: MMA, arch: ampere, layouts: halfLayouts[1:]},
 	{name: "tf32", template: MMA, arch: ampere, layouts: floatLayouts},
-	{name: "tf32x3_mma", template: TF32x3MMA, arch: ampere, layouts: floatLayouts},
-	{name: "tf32x3_wgmma", template: TF32x3WGMMA, arch: hopper, layouts: tf32x3Layouts, families: true},
-	{name: "tf32x3_conv", template: TF32x3WGMMA, arch: hopper, layouts: tf32x3Layouts[:1], gathered: true, image: testImage},
+	{name: "bf16x6_mma", template: BF16x6MMA, arch: ampere, layouts: floatLayouts},
+	{name: "bf16x6_wgmma", template: BF16x6WGMMA, arch: hopper, layouts: bf16x6Layouts, families: true},
+	{name: "bf16x6_conv", template: BF16x6WGMMA, arch: hopper, layouts: bf16x6Layouts[:1], gathered: true, image: testImage},
 	{name: "wgmma", template: WGMMA, arch: hopper, layouts: halfLayouts, families: true},
 	{name: "wgmma_gather", template: WGMMA, arch: hopper, layouts: halfLayouts[2:3], gathered: true},
 	{name: "wgmma_conv", template: WGMMA, arch: hopper, layouts: halfLayouts[:1], families: true, gathered: true, image: testImage},
@@ -110,13 +110,13 @@ func (s suite) configs(l layout) []specimen {
 	if l.fewRows {
 		p.M = sym.Dim("rows", sym.Range{Min: 1, Typical: 9, Max: 4096})
 	}
-	p.TF32, p.TF32x3, p.MaxLanes = true, true, l.lanes
+	p.TF32, p.SplitFloats, p.MaxLanes = true, true, l.lanes
 	p.A.KMajor, p.B.KMajor = l.aKMajor, l.bKMajor
 	p.A.Constant, p.B.Constant = l.constantA, !l.constantA
 	p.A.Affine = !s.gathered
 	configs := specimensOf(map[string]func(Problem, target.Target) []Config{
 		SIMT: simtConfigs, MMA: mmaConfigs, TMAMMA: tmaMMAConfigs, WGMMA: wgmmaConfigs, TCGEN05: tcgen05Configs,
-		TF32x3MMA: tf32x3MMAConfigs, TF32x3WGMMA: tf32x3WGMMAConfigs,
+		BF16x6MMA: bf16x6MMAConfigs, BF16x6WGMMA: bf16x6WGMMAConfigs,
 	}[s.template](p, s.arch))
 	return slices.DeleteFunc(withTwins(configs), func(c specimen) bool { return c.StoresByTMA() != s.twins })
 }

@@ -81,14 +81,12 @@ func (c mma) String() string { return c.name("mma") }
 
 func (mma) Function() string { return "gemm_mma" }
 
-func (c mma) Struct() string { return c.structWith() }
-
-func (c mma) structWith(more ...string) string {
+func (c mma) Struct() string {
 	members := []string{
 		template.Type("Element", c.dtype), c.majors(), c.constants(), c.extents(),
 		template.Ints("kWarpM = %d, kWarpN = %d, kStages = %d", c.warpM, c.warpN, c.stages), c.epilogue(c.unroll),
 	}
-	return template.Struct(c.Block, append(members, more...)...)
+	return template.Struct(c.Block, members...)
 }
 
 func (c mma) warpColumns() int { return c.warpN }

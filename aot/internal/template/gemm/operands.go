@@ -40,7 +40,7 @@ func (o operands) problem() Problem {
 	n, kind, group := o.nest, o.kind, o.nest.ResultsPerPoint()
 	p := Problem{
 		Batch: n.Axes[0].Extent(), M: n.Axes[1].Extent(), N: o.col.Extent(), K: n.Inner.Extent(),
-		DType: kind.Element, TF32: kind.TF32, TF32x3: !kind.TF32 && o.Policy.Enabled(policy.TF32x3),
+		DType: kind.Element, TF32: kind.TF32, SplitFloats: !kind.TF32 && o.Policy.Enabled(policy.SplitFloats),
 		Padded: !kind.Terms.Always(), A: o.a.Layout, B: o.b.Layout, Prologue: kind.Prologue,
 		MaxLanes: int(min(o.EpilogueLanes(n)*group, kernel.MaxLanes)), Group: int(group),
 		EpilogueCost: template.Instructions(loop.Stored(n.Stores)...) / int(group),

@@ -8,7 +8,7 @@ import (
 
 // The main loops, as their configs' names start.
 const SIMT, MMA, TMAMMA, WGMMA, TCGEN05 = "simt", "mma", "tma_mma", "wgmma", "tcgen05"
-const TF32x3MMA, TF32x3WGMMA = "tf32x3_mma", "tf32x3_wgmma"
+const BF16x6MMA, BF16x6WGMMA = "bf16x6_mma", "bf16x6_wgmma"
 
 // A specimen is a config of any main loop, laid open. One without clusters or turns has 1 for each.
 type specimen struct {
@@ -20,7 +20,7 @@ type specimen struct {
 
 func newSpecimen(c Config) specimen {
 	s := specimen{c, c.common(), wgmmaShape{teams: 1, clusterM: 1, clusterN: 1, splits: 1}, strings.TrimPrefix(c.Function(), "gemm_")}
-	if w, ok := c.(tf32x3WGMMA); ok {
+	if w, ok := c.(bf16x6WGMMA); ok {
 		c = w.wgmma
 	}
 	if w := layoutOf(c); w != (wgmma{}) {

@@ -120,7 +120,7 @@ func (w workload) problem() Problem {
 	if w.float8 {
 		p.DType = tensor.Float8E4M3
 	}
-	p.TF32x3 = w.float32
+	p.SplitFloats = w.float32
 	p.EpilogueCost = epilogues[w.epilogue].cost
 	return p
 }

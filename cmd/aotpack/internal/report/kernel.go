@@ -64,8 +64,8 @@ func readConfig(text string) config {
 
 func (c config) unit() unit {
 	switch {
-	case strings.Contains(c.Template, "tf32x3"):
-		return tensorTF32x3
+	case strings.Contains(c.Template, "bf16x6"), strings.Contains(c.Template, "tf32x3"): // Stored packages have the latter, of the same peak.
+		return tensorBF16x6
 	case c.Settings["Accumulator"] == "float", c.Template == "gemm_dot", c.Template == "attention_split" && c.Settings["Team"] != "0":
 		return scalar32
 	}

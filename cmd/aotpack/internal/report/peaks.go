@@ -7,8 +7,8 @@ const (
 	memory     unit = "memory"
 	scalar32   unit = "FP32"
 	tensorTF32 unit = "TF32"
-	// tensorTF32x3 multiplies float32 as three TF32 products.
-	tensorTF32x3 unit = "TF32×3"
+	// tensorBF16x6 multiplies float32 as six bfloat16 products.
+	tensorBF16x6 unit = "BF16×6"
 	tensor16     unit = "16-bit"
 	tensor8      unit = "FP8"
 	// otherUnit does the products of integers, of float64 and of kernels whose source is missing.
@@ -41,9 +41,9 @@ var publishedPeaks = map[string]map[unit]float64{
 
 // publishedPeak returns that of a device's unit, if it is known.
 func publishedPeak(device string, u unit) (peak float64, ok bool) {
-	if u == tensorTF32x3 {
-		peak, ok = publishedPeaks[device][tensorTF32]
-		return peak / 3, ok
+	if u == tensorBF16x6 {
+		peak, ok = publishedPeaks[device][tensor16]
+		return peak / 6, ok
 	}
 	peak, ok = publishedPeaks[device][u]
 	return peak, ok

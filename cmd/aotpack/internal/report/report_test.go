@@ -109,7 +109,7 @@ func TestSources(t *testing.T) {
 		}
 	}
 	for template, want := range map[string]unit{
-		"gemm_stream": tensor16, "gemm_dot": scalar32, "gemm_tf32x3_wgmma": tensorTF32x3, "attention_tf32x3_mma": tensorTF32x3,
+		"gemm_stream": tensor16, "gemm_dot": scalar32, "gemm_bf16x6_wgmma": tensorBF16x6, "attention_bf16x6_mma": tensorBF16x6,
 	} {
 		if c := readConfig(strings.ReplaceAll(productSource, "gemm_wgmma", template)); c.Template != template || c.Unit != want {
 			t.Errorf("%s has the config %+v", template, c)
@@ -121,8 +121,8 @@ func TestSources(t *testing.T) {
 	}
 }
 
-func TestThreeTF32ProductsHaveAThirdOfThePeak(t *testing.T) {
-	if peak, ok := publishedPeak("NVIDIA A100-SXM4-80GB", tensorTF32x3); !ok || peak != 52*tera {
+func TestSplitFloatsHaveASixthOfThePeak(t *testing.T) {
+	if peak, ok := publishedPeak("NVIDIA A100-SXM4-80GB", tensorBF16x6); !ok || peak != 52*tera {
 		t.Errorf("the peak is %g", peak)
 	}
 }

@@ -22,7 +22,7 @@ inline u32 permute_bytes(u32 low, u32 high, u32 selector) {
 
 inline u32 and_or(u32 word, u32 mask, u32 bits) { return (word & mask) | bits; }
 
-// It rounds twice, which makes no difference to the exact results that it is used for.
+// It rounds twice, which makes no difference to its uses: exact results, and rough bounds.
 template <class Half>
 u32 fma_pairs(u32 a, u32 b, u32 c) {
   const auto lane = [](u32 pair, int i) { return to_float(Half{u16(pair >> 16 * i)}); };

@@ -125,21 +125,14 @@ __device__ __forceinline__ void wgmma_wait() {
   template <class Element, bool TransposeB>                                                        \
   __device__ __forceinline__ void wgmma(float (&d)[N / 2], const Vec<u32, 4>& a, u64 b,            \
                                         bool accumulate) {                                         \
-    if constexpr (kSameType<Element, float>) {                                                     \
-      static_assert(!TransposeB);                                                                  \
-      AOTPACK_WGMMA_OF(8, tf32, N, add,                                                            \
-                       "{%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B ", p, 1, 1",               \
+    AOTPACK_WGMMA_HALF(N, add,                                                                     \
+                       "{%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B ", p, 1, 1, %" #TB,        \
                        "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));                                \
-    } else {                                                                                       \
-      AOTPACK_WGMMA_HALF(N, add,                                                                   \
-                         "{%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B ", p, 1, 1, %" #TB,      \
-                         "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));                              \
-    }                                                                                              \
   }
 
 // Starts d = a * b + (accumulate ? d : 0), where a and b describe 64 rows and N columns in shared
 // memory, 32 bytes deep and K-major unless transposed. Warp w holds rows 16w to 16w + 15 as N / 8 of
-// mma's accumulators. It may hold its rows of a 16-bit or TF32 a too, as mma does.
+// mma's accumulators. It may hold its rows of a 16-bit a too, as mma does.
 #define AOTPACK_WGMMA_16 AOTPACK_WGMMA(16, 8, 9, 10, 11, 12, 13, 14)
 #define AOTPACK_WGMMA_32 AOTPACK_WGMMA(32, 16, 17, 18, 19, 20, 21, 22)
 #define AOTPACK_WGMMA_48 AOTPACK_WGMMA(48, 24, 25, 26, 27, 28, 29, 30)

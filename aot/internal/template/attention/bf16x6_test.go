@@ -10,7 +10,7 @@ import (
 )
 
 func inFloat32(k instance) instance {
-	k.DType, k.TF32x3 = tensor.Float32, true
+	k.DType, k.SplitFloats = tensor.Float32, true
 	return k
 }
 
@@ -120,9 +120,8 @@ func TestFloat32IsAsAccurateFused(t *testing.T) {
 				}
 			}
 		}
-		// Where one key has all the weight, ordinary cores copy its value, and splitting rounds it.
 		report := t.Logf
-		if holds := fused <= 2*max(unfused, 0x1p-24*magnitude); !holds {
+		if holds := fused <= 2*unfused; !holds {
 			report = t.Errorf
 		}
 		report("%s: an error of %.3g, and of %.3g unfused", name, fused/magnitude, unfused/magnitude)

@@ -52,12 +52,23 @@ func hardInputs(depth int) []hardInput {
 	cancelling := func(random *rand.Rand, _, k int64) float64 { return float64(1-k%2*2) * (1 + random.Float64()/1024) }
 	greatest := func(random *rand.Rand, _, _ int64) float64 { return math.MaxFloat32 * (1 - random.Float64()/4096) }
 	whole := func(random *rand.Rand, _, _ int64) float64 { return float64(random.IntN(5) - 2) }
+	isHot := func(row, k int64) int64 { return map[bool]int64{true: 1}[k == row*37%int64(depth)] }
+	oneHot := func(_ *rand.Rand, row, k int64) float64 { return float64(isHot(row, k)) }
+	dominant := func(power int64) filler {
+		return scaled(func(_ *rand.Rand, row, k int64) int64 { return power * isHot(row, k) })
+	}
 	special := sprinkled(depth, math.Inf(1), math.Inf(-1), math.Inf(1), math.NaN(), float64(math.Float32frombits(0x7fffffff)))
 	return []hardInput{
 		{"normal", normal, normal},
 		{"positive", positive, positive},
 		{"rectified", func(random *rand.Rand, _, _ int64) float64 { return max(random.NormFloat64(), 0) }, normal},
 		{"cancelling", cancelling, func(random *rand.Rand, _, _ int64) float64 { return 1 + random.Float64()/1024 }},
+		{"one-hot A", oneHot, anyOf(50)}, // Ordinary cores have no error, so there may be none.
+		{"one-hot B", anyOf(50), oneHot},
+		{"one-hot, and the least that is split", oneHot, func(random *rand.Rand, _, _ int64) float64 { return math.Ldexp(1+random.Float64(), -110) }},
+		{"one-hot, and less than that", oneHot, func(random *rand.Rand, _, _ int64) float64 { return math.Ldexp(1+random.Float64(), -111) }},
+		{"a dominant term", dominant(12), normal},
+		{"a term that leaves the others one bit", normal, dominant(24)},
 		{"any magnitude", anyOf(12), anyOf(12)},
 		{"magnitudes far apart", anyOf(50), anyOf(50)},
 		{"magnitudes by row", byRow, byRow},
@@ -76,10 +87,6 @@ func hardInputs(depth int) []hardInput {
 		{"NaN and infinity in both", special, special},
 	}
 }
-
-// nearlyExactBelow has the inputs on which ordinary cores hardly round, below some depth: one term
-// outweighs the rest, or each cancels the last. What shows there is the error of a single split product.
-var nearlyExactBelow = map[string]int64{"magnitudes far apart": 128, "cancelling": math.MaxInt64}
 
 // multiply returns c's product of each pair of K-major operands.
 func multiply(t *testing.T, c specimen, arch target.Target, s size, operands [][2]*tensor.Tensor) (results [][]float64) {
@@ -140,7 +147,7 @@ func TestFloat32IsAsAccurateOnTensorCores(t *testing.T) {
 			operands = append(operands, [2]*tensor.Tensor{fill(s.m, in.a), fill(s.n, in.b)})
 		}
 		p := s.problem(tensor.Float32)
-		p.TF32x3 = true
+		p.SplitFloats = true
 		run := func(t *testing.T, arch target.Target, mainLoop string) [][]float64 {
 			configs := slices.DeleteFunc(specimens(p, arch), func(c specimen) bool {
 				ordinary, _ := c.Config.(simt)
@@ -149,7 +156,7 @@ func TestFloat32IsAsAccurateOnTensorCores(t *testing.T) {
 			smallest := slices.MinFunc(configs, func(a, b specimen) int { return a.tileM*a.tileN - b.tileM*b.tileN })
 			return multiply(t, smallest, arch, s, operands)
 		}
-		for mainLoop, arch := range map[string]target.Target{TF32x3MMA: ampere, TF32x3WGMMA: hopper} {
+		for mainLoop, arch := range map[string]target.Target{BF16x6MMA: ampere, BF16x6WGMMA: hopper} {
 			t.Run(fmt.Sprint(mainLoop, "/", depth), func(t *testing.T) {
 				t.Parallel()
 				got, ordinary := run(t, arch, mainLoop), run(t, arch, SIMT)
@@ -163,11 +170,8 @@ func TestFloat32IsAsAccurateOnTensorCores(t *testing.T) {
 					a, b := floats(operands[i][0]), floats(operands[i][1])
 					mean, worst := errorsOf(got[i], s, a, b)
 					ordinaryMean, ordinaryWorst := errorsOf(ordinary[i], s, a, b)
-					report, holds := t.Logf, mean <= 2*ordinaryMean && worst <= 2*ordinaryWorst
-					if depth < nearlyExactBelow[in.name] {
-						holds = mean <= 2 && worst <= 8
-					}
-					if !holds {
+					report := t.Logf
+					if holds := mean <= 2*ordinaryMean && worst <= 2*ordinaryWorst; !holds {
 						report = t.Errorf
 					}
 					report("%s: errors of %.3g and at worst %.3g, where ordinary cores have %.3g and %.3g", in.name, mean, worst, ordinaryMean, ordinaryWorst)
