@@ -95,6 +95,20 @@ func TestAFinitePenaltyOnEveryKeyHidesNone(t *testing.T) {
 	}
 }
 
+func TestManyShortSequencesAreSurveyed(t *testing.T) {
+	const keys = 128
+	m := newModel(t)
+	input := func(name string) string { return m.Input(name, f16, 4, 64, keys, 32) }
+	padding := m.Op("Unsqueeze", m.Input("padding", tensor.Bool, 4, keys), m.Ints(1, 2))
+	scores := m.Op("MatMul", input("q"), m.transpose(input("k"), 0, 1, 3, 2))
+	m.Output("y", m.Op("MatMul", m.Op("Softmax", m.Op("Add", scores, m.maskOf(padding, -65504))), input("v")))
+	if s := m.schedule(); !s.prints("surveyed(") || !s.prints("attention_wgmma_short") {
+		t.Errorf("want a survey for the kernel of one step:\n%s", s.explanation)
+	}
+	slow(t)
+	m.compare(m.load("sm_90a"), 1e-2, tensors{"padding": paddings(tensor.Bool, keys)})
+}
+
 func TestScoresCanOutweighAMildPenalty(t *testing.T) {
 	slow(t)
 	m := newModel(t)

@@ -73,7 +73,7 @@ func (b *body) survey(node *graph.Node, n *loop.Nest) []*loop.Value {
 	return b.surveys[id]
 }
 
-// surveyRows finds each row's first key that is not hidden, the end of those, and whether all between are clear.
+// surveyRows finds each row's first key that is not hidden, the end of those, and whether all between are clear and have one penalty.
 // Hiding is relative to the row's best penalty, so a finite one on every key hides none.
 func (b *body) surveyRows(node *graph.Node, penalty, isClear *loop.Value, row, col sym.Expr) []*loop.Buffer {
 	p := b.Pool
@@ -86,7 +86,8 @@ func (b *body) surveyRows(node *graph.Node, penalty, isClear *loop.Value, row, c
 		return p.Reduce(fn, p.Apply(graph.Select, tensor.Int32, hidden, integer(otherwise), term), col)
 	}
 	begin, end := overSeen(graph.Min, integer(col), col.Extent()), overSeen(graph.Max, integer(col.Offset(1)), sym.Expr{})
-	count := overSeen(graph.Add, p.Apply(graph.Cast, tensor.Int32, isClear), sym.Expr{})
+	isLevel := p.Apply(graph.And, tensor.Bool, isClear, p.Apply(graph.Equal, tensor.Bool, behind, number(0)))
+	count := overSeen(graph.Add, p.Apply(graph.Cast, tensor.Int32, isLevel), sym.Expr{})
 	return b.storeRows(node, row, col, begin, end, p.Apply(graph.Equal, tensor.Bool, p.Apply(graph.Add, tensor.Int32, begin, count), end))
 }
 

@@ -60,7 +60,7 @@ func FitsHead(size sym.Expr) bool {
 }
 
 // mainLoops has, for each, the configs that compute a problem on a target. Of equally fast ones, the first wins.
-var mainLoops = []func(Problem, target.Target) []Config{wgmmaConfigs, mmaConfigs}
+var mainLoops = []func(Problem, target.Target) []Config{wgmmaConfigs, shortConfigs, mmaConfigs, spreadConfigs}
 
 // Candidates returns every configuration that computes p on t, the fastest at p's typical sizes
 // first. Tensor cores need mma.sync, and heads that FitsHead or FitsFloatHead. A single query

@@ -92,7 +92,7 @@ func (k instance) check(t *testing.T, arch target.Target, sizes []size) {
 		t.Errorf("it spills %d bytes", image.SpillBytes)
 	}
 	// The consumers would wait for ever for registers that the block was never given.
-	if share := 65536 / k.Config.common().Threads / k.Config.common().MinBlocks &^ 7; k.TMA() && int(image.Registers) != share {
+	if share := 65536 / k.Config.common().Threads / k.Config.common().MinBlocks &^ 7; k.Config.Function() == "attention_wgmma" && int(image.Registers) != share {
 		t.Fatalf("it starts with %d registers, and not %d", image.Registers, share)
 	}
 	outputs, err := p.Session(t, arch.String()).Run(t.Context(), inputs)
@@ -140,6 +140,32 @@ func TestKernels(t *testing.T) {
 				t.Run(fmt.Sprint(i, "/", c), func(t *testing.T) {
 					t.Parallel()
 					k.check(t, arch, k.sizes())
+				})
+			}
+		}
+	}
+}
+
+// TestKernelsForFewKeys gives each kind another number of keys, and one of its configurations.
+func TestKernelsForFewKeys(t *testing.T) {
+	plantest.New("idle").Load(t, hopper.String())
+	for i, k := range kinds {
+		keys := []int64{128, 197, 64, 100, 150, 26}[i]
+		p := k.at(size{1, 1, 300, keys})
+		for arch, configs := range map[target.Target][]Config{ampere: spreadConfigs(p, ampere), hopper: shortConfigs(p, hopper)} {
+			for j, c := range configs {
+				if !*every && (j != (len(configs)-1)*(len(kinds)-1-i)/(len(kinds)-1) || testing.Short() && i > 0) {
+					continue
+				}
+				k := k
+				k.Config = c
+				sizes := []size{{1, 2, 1, 2}, {3, 2, 21, keys}, {1, 2, int64(c.common().tileQueries) + 70, keys - 20}}
+				if !k.TMA() {
+					sizes = append(sizes, size{1, 2, 3, 0}, size{1, 2, 16, 320})
+				}
+				t.Run(fmt.Sprint(i, "/", c), func(t *testing.T) {
+					t.Parallel()
+					k.check(t, arch, sizes)
 				})
 			}
 		}

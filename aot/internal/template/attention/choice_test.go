@@ -15,7 +15,7 @@ func plain(s size, headSize int) Problem {
 }
 
 func TestChoice(t *testing.T) {
-	short, long := size{1, 12, 128, 128}, size{2, 16, 4096, 4096}
+	small, long := size{1, 12, 128, 128}, size{2, 16, 4096, 4096}
 	for _, test := range []struct {
 		name string
 		size size
@@ -23,11 +23,14 @@ func TestChoice(t *testing.T) {
 		edit func(*Problem)
 		want string // how the best configuration's name starts, or "none"
 	}{
-		{"few tiles spread out", short, hopper, func(*Problem) {}, "wgmma_64x128"},
+		{"few tiles spread out", small, hopper, func(*Problem) {}, "spread_16x32"},
+		{"but not if there may be many", small, hopper, func(p *Problem) { p.Batch = sym.Dim("batch", sym.Range{Min: 1, Typical: 1, Max: 64}) }, "short_64x128"},
+		{"a block takes a whole short head", size{32, 12, 128, 128}, hopper, func(*Problem) {}, "short_128x128"},
 		{"many tiles grow", long, hopper, func(*Problem) {}, "wgmma_192x128"},
 		{"wide heads fill the registers", long, hopper, func(p *Problem) { p.HeadSize, p.ValueSize = 128, 128 }, "wgmma_128x128"},
 		{"the widest heads", long, hopper, func(p *Problem) { p.HeadSize, p.ValueSize = 256, 256 }, "wgmma_128x80"},
-		{"a step fits the keys", size{32, 12, 197, 197}, hopper, func(*Problem) {}, "wgmma_128x208"},
+		{"a step fits the keys", size{32, 12, 197, 197}, hopper, func(*Problem) {}, "short_256x208"},
+		{"steps fit the keys", size{32, 12, 257, 257}, hopper, func(*Problem) {}, "wgmma_64x144"},
 		{"no wgmma", long, ampere, func(*Problem) {}, "mma_128x64"},
 		{"no tensor maps", long, hopper, func(p *Problem) { p.Affine = false }, "mma"},
 		{"perhaps no keys", long, hopper, func(p *Problem) { p.Keys = sym.Dim("past", sym.Range{Min: 0, Typical: 512, Max: 512}) }, "mma"},
@@ -78,11 +81,15 @@ func TestEveryHeadSizeFits(t *testing.T) {
 			templates := map[string]bool{}
 			for _, c := range Candidates(p, hopper) {
 				templates[c.Function()] = true
-				if limit := map[string]int{"attention_mma": 99 << 10, "attention_wgmma": 227 << 10}[c.Function()]; c.common().SharedBytes > limit {
+				limit := 99 << 10
+				if c.Function() != "attention_mma" {
+					limit = 227 << 10
+				}
+				if c.common().SharedBytes > limit {
 					t.Errorf("sizes %d and %d: %v takes %d bytes of shared memory", head, value, c, c.common().SharedBytes)
 				}
 			}
-			if len(templates) != 2 {
+			if !templates["attention_mma"] || !templates["attention_wgmma"] {
 				t.Errorf("sizes %d and %d have only the templates %v", head, value, templates)
 			}
 		}

@@ -60,5 +60,8 @@ func (c pace) microseconds(d *target.Costs, p Problem) float64 {
 
 // stepTime returns what one step of so many keys adds to the time of a multiprocessor that so many blocks share.
 func (c pace) stepTime(keys int, sharers float64) float64 {
-	return c.step(keys, float64(c.tileQueries)/groupQueries*sharers, float64(c.headSize+c.valueSize)/128) / sharers
+	return c.step(keys, float64(c.tileQueries)/groupQueries*sharers, c.width()) / sharers
 }
+
+// width returns how many times 128 elements a key has in K and V.
+func (t tiles) width() float64 { return float64(t.headSize+t.valueSize) / 128 }

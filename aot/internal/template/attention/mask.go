@@ -20,7 +20,8 @@ const (
 type Mask struct {
 	// Penalty is the float32 that is added to a score, or that stands in its place.
 	Penalty *loop.Value
-	// Clear holds where the mask leaves the score as it is.
+	// Clear holds where the mask at most adds a float16 to the score. If that is the same for a row's keys
+	// it changes no weight, but for rounding. A wider type's minimum would swallow the scores.
 	Clear *loop.Value
 
 	bare *loop.Value // the score where Clear holds
@@ -60,7 +61,9 @@ func splitMask(pool *loop.Pool, scores *loop.Value) Mask {
 		return m
 	case scores.Is(graph.Add):
 		term := widened(operands[1-at])
-		m.Clear = pool.Apply(graph.And, tensor.Bool, m.Clear, pool.Apply(graph.Equal, tensor.Bool, term, zero))
+		if scores.DType != tensor.Float16 {
+			m.Clear = pool.Apply(graph.And, tensor.Bool, m.Clear, pool.Apply(graph.Equal, tensor.Bool, term, zero))
+		}
 		if m.Penalty != zero {
 			term = pool.Apply(graph.Add, tensor.Float32, m.Penalty, term)
 		}

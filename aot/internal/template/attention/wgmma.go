@@ -15,6 +15,8 @@ const (
 	barrierBytes = 256
 	// besideAccumulators is how many more registers a wgmma instruction takes.
 	besideAccumulators = 30
+	// A step has a multiple of stepUnit keys.
+	stepUnit, largestStep = 16, 208
 )
 
 // A wgmma is a config of attention_wgmma.cuh.
@@ -25,16 +27,25 @@ type wgmma struct {
 	persistent  bool // a block takes one tile after another
 }
 
+// takesWGMMA needs a key, since no tensor map describes an empty tensor.
+func (p Problem) takesWGMMA(t target.Target) bool {
+	return t.WGMMA && p.Affine && sym.LessEqual(sym.One, p.Keys)
+}
+
+func newWGMMA(p Problem, queries, keys int) wgmma {
+	c := wgmma{tiles: newTiles(p, queries, keys, func(size int) int { return (size + 31) &^ 31 })}
+	c.Q, c.K, c.V = box(c.paddedHead, queries), box(c.paddedHead, keys), box(c.paddedValue, keys)
+	return c
+}
+
 // wgmmaConfigs puts larger tiles, which move fewer bytes, first.
 func wgmmaConfigs(p Problem, t target.Target) (configs []Config) {
-	// No tensor map describes an empty tensor.
-	if !t.WGMMA || !p.Affine || !sym.LessEqual(sym.One, p.Keys) {
+	if !p.takesWGMMA(t) {
 		return nil
 	}
 	for _, block := range []struct{ groups, perSM, registers int }{{3, 1, 160}, {2, 1, 232}, {1, 2, 216}} {
 		for _, keys := range keyTiles(p) {
-			c := wgmma{tiles: newTiles(p, block.groups*groupQueries, keys, func(size int) int { return (size + 31) &^ 31 })}
-			c.Q, c.K, c.V = box(c.paddedHead, c.tileQueries), box(c.paddedHead, keys), box(c.paddedValue, keys)
+			c := newWGMMA(p, block.groups*groupQueries, keys)
 			c.Threads, c.MinBlocks = (block.groups+1)*warpgroup, block.perSM
 
 			room := t.SharedBytes(block.perSM) - barrierBytes
@@ -64,7 +75,7 @@ func wgmmaConfigs(p Problem, t target.Target) (configs []Config) {
 // keyTiles returns the sizes of a step that are worth ranking. Beside the usual ones, they are those that
 // cut a known number of keys evenly: 197 keys take 256 places in steps of 128, and 208 in one of their own.
 func keyTiles(p Problem) []int {
-	const unit, usual, largest = 16, 128, 208
+	const usual = 128
 	sizes := []int{usual, 64}
 	if p.isWide() {
 		sizes = []int{usual, 96, 80, 64}
@@ -72,9 +83,9 @@ func keyTiles(p Problem) []int {
 	if _, fixed := p.Keys.Const(); !fixed || p.HasLength {
 		return sizes
 	}
-	for _, most := range []int64{largest, usual} {
+	for _, most := range []int64{largestStep, usual} {
 		steps := p.Keys.CeilDiv(most).Typical()
-		size := p.Keys.CeilDiv(steps).RoundUp(unit).Typical()
+		size := p.Keys.CeilDiv(steps).RoundUp(stepUnit).Typical()
 		if size > 64 && size*steps < p.Keys.RoundUp(usual).Typical() && !slices.Contains(sizes, int(size)) {
 			sizes = append(sizes, int(size))
 		}
@@ -110,10 +121,13 @@ func (c wgmma) Grid(p Problem, sms sym.Expr) sym.Expr {
 	return c.count(p)
 }
 
+// wgmmaStep is a pace's step.
+func wgmmaStep(keys int, groups, width float64) float64 {
+	return float64(keys+24) / 152 * (0.58 + 0.42*width) * (0.57 + 0.31*groups)
+}
+
 func (c wgmma) microseconds(d *target.Costs, p Problem) float64 {
-	own := pace{tiles: c.tiles, blocksPerSM: float64(c.MinBlocks), persistent: c.persistent, step: func(keys int, groups, width float64) float64 {
-		return float64(keys+24) / 152 * (0.58 + 0.42*width) * (0.57 + 0.31*groups)
-	}}
+	own := pace{tiles: c.tiles, blocksPerSM: float64(c.MinBlocks), persistent: c.persistent, step: wgmmaStep}
 	if !c.persistent {
 		own.newBlock = 2
 	}

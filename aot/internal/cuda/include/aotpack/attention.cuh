@@ -55,7 +55,7 @@ constexpr int kSurveyedQueries = 64;
 
 struct MaskSurvey {
   int begin, end;  // The keys outside these have no weight for the query.
-  bool is_clear;   // The mask changes the score of none inside them.
+  bool is_clear;   // The mask changes the weight of none inside them.
   // The same range for all kSurveyedQueries from the multiple of that at or before the query.
   int group_begin, group_end;
 };
@@ -129,6 +129,14 @@ struct Problem : Config {
 
   __device__ __forceinline__ int tile_count() const {
     return size.batch * size.heads * ceil_div(size.queries, Config::kTileQueries);
+  }
+
+  // Numbers the tiles head by head, and looks at no mask. It reads no memory.
+  __device__ __forceinline__ Tile whole_tile(u32 index) const {
+    const u32 per_head = ceil_div(size.queries, Config::kTileQueries), head = index / per_head;
+    return {int(head / size.heads), int(head % size.heads),
+            int(index % per_head) * Config::kTileQueries, 0,
+            ceil_div(size.keys, Config::kTileKeys)};
   }
 
   // Tiles are numbered through one band of heads after another, so that K and V stay in L2 while

@@ -37,14 +37,32 @@ class Softmax {
     if constexpr (Problem::kSurveyed) {
       if (__all_sync(~0u, is_clear_)) return weigh_clear(s, first_key);
     }
-    if (is_edge(first_key)) {
+    weigh_by_hook(s, first_key, is_edge(first_key));
+  }
+
+  // Is weigh without the survey. If a query misses one of the keys, it must be told of an edge.
+  __device__ __forceinline__ void weigh_by_hook(Scores& s, int first_key, bool at_edge) {
+    if (at_edge) {
       score<true>(s, first_key, problem_.scores);
-      mask(s, first_key, {problem_.visible(tile_, query_), problem_.visible(tile_, query_ + 8)});
+      mask_unseen(s, first_key);
     } else {
       score<false>(s, first_key, problem_.scores);
     }
 #pragma unroll
     for (int row = 0; row < 2; ++row) exponentiate<Problem::kKeepsScores>(s, row);
+  }
+
+  // What weigh_by_hook has found of a row: its largest score, and the sum of its weights.
+  __device__ __forceinline__ float top(int row) const { return top_[row]; }
+  __device__ __forceinline__ float total(int row) const {
+    const float pair = total_[row] + shuffle_xor(total_[row], 1);
+    return pair + shuffle_xor(pair, 2);
+  }
+
+  // Returns what makes weights that are relative to one such top relative to a higher one.
+  static __device__ __forceinline__ float shrinkage(float top, float higher) {
+    static_assert(sizeof(typename Problem::Element) == 2);
+    return exp2_approx((top - shift_of(higher)) * (Problem::kKeepsScores ? 1 : kLog2E));
   }
 
   // Makes the sums of earlier steps relative to what the last weigh took as largest.
@@ -59,17 +77,22 @@ class Softmax {
   __device__ __forceinline__ void finish(const float (&sums)[Count], const Output& output) const {
     // All shuffles come before the first branch, so that their latencies overlap.
     Vec<float, 4> runs[2][kRuns];
+    bool is_undefined[2];
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
-      float total = total_[row] + shuffle_xor(total_[row], 1);
-      total += shuffle_xor(total, 2);
-      const bool zero = Problem::kZeroMaskedRows && !(total > 0);
-      const float inverse = rcp_approx(total);
+      const float weight = total(row), inverse = rcp_approx(weight);
+      is_undefined[row] = !(weight > 0);
 #pragma unroll
       for (int i = 0; i < kRuns; ++i) {
         runs[row][i] = take_run(sums + 8 * i + 2 * row);
 #pragma unroll
-        for (float& x : runs[row][i].lanes) x = zero ? 0 : x * inverse;
+        for (float& x : runs[row][i].lanes) x *= inverse;
+      }
+    }
+    if (Problem::kZeroMaskedRows && __any_sync(~0u, is_undefined[0] | is_undefined[1])) {
+#pragma unroll
+      for (int i = 0; i < 2 * kRuns; ++i) {
+        if (is_undefined[i / kRuns]) runs[i / kRuns][i % kRuns] = {};
       }
     }
     write(query_, runs[0], output);
@@ -89,6 +112,9 @@ class Softmax {
   static constexpr float kLog2E = 1.44269504088896341f;
 
   static __device__ __forceinline__ float minus_infinity() { return __uint_as_float(0xff800000); }
+  static __device__ __forceinline__ float shift_of(float top) {
+    return top == minus_infinity() ? 0 : top;
+  }
   static __device__ __forceinline__ int own_column() { return threadIdx.x % 4 * 2; }
   static __device__ __forceinline__ constexpr int column_step(int i) { return i / 4 * 8 + i % 2; }
 
@@ -131,10 +157,21 @@ class Softmax {
     }
   }
 
+  __device__ __forceinline__ void mask_unseen(Scores& s, int first_key) const {
+    const KeyRange rows[] = {problem_.visible(tile_, query_), problem_.visible(tile_, query_ + 8)};
+    // A step that was fitted to the keys overhangs them by less than 16.
+    if (Problem::kSeesAllKeys && first_key + kKeys - 16 <= problem_.size.keys) {
+      mask<kKeys - 16>(s, first_key, rows);
+    } else {
+      mask(s, first_key, rows);
+    }
+  }
+
+  template <int FirstColumn = 0>
   __device__ __forceinline__ void mask(Scores& s, int first_key, const KeyRange (&rows)[2]) const {
     const int own_key = first_key + own_column();
 #pragma unroll
-    for (int i = 0; i < kKeys / 2; ++i) {
+    for (int i = FirstColumn / 2; i < kKeys / 2; ++i) {
       const KeyRange range = rows[i / 2 % 2];
       const bool early = range.begin > 0 && column_step(i) < range.begin - own_key;
       if (early | (column_step(i) >= range.end - own_key)) s[i] = minus_infinity();
@@ -159,7 +196,7 @@ class Softmax {
     top = fmaxf(top, shuffle_xor(top, 2));
     top = fmaxf(top_[row], kFused ? top * factor : top);
 
-    const float shift = top == minus_infinity() ? 0 : top;
+    const float shift = shift_of(top);
     shrink_[row] = exp2_approx((top_[row] - shift) * (kFused ? 1 : factor));
     top_[row] = top;
     const auto weight = [&](float x) {
