@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -87,14 +89,30 @@ func Parse(data []byte) (*File, error) {
 	return &f, nil
 }
 
-// Find returns the record that counts for a key.
-func (f *File) Find(key Key) (Record, bool) {
-	for _, r := range slices.Backward(f.Records) {
-		if r.Key == key {
-			return r, true
+// Find returns the record that counts for a key: the last of those whose estimates are nearest.
+func (f *File) Find(key Key) (found Record, ok bool) {
+	wanted, estimate := key.withoutEstimate()
+	least := math.MaxInt
+	for _, r := range f.Records {
+		if k, e := r.withoutEstimate(); k == wanted && max(e-estimate, estimate-e) <= least {
+			found, ok, least = r, true, max(e-estimate, estimate-e)
 		}
 	}
-	return Record{}, false
+	return found, ok
+}
+
+// estimatedCost matches where a built-in kernel's shape counts the instructions of its hook.
+var estimatedCost = regexp.MustCompile(`(epilogue=|scores=\d+,)(\d+)`)
+
+// withoutEstimate parts k from a number that tells kernels apart, but that another release may make smaller or larger.
+func (k Key) withoutEstimate() (Key, int) {
+	match := estimatedCost.FindStringSubmatch(k.Shape)
+	if match == nil || !strings.HasPrefix(k.Kernel, "aotpack::") {
+		return k, 0
+	}
+	estimate, _ := strconv.Atoi(match[2])
+	k.Shape = strings.Replace(k.Shape, match[0], match[1], 1)
+	return k, estimate
 }
 
 // Add replaces what the same GPU recorded for the same keys, and keeps other GPUs' records before it.

@@ -24,3 +24,20 @@ func TestRenamedConfigsAreFollowed(t *testing.T) {
 		}
 	}
 }
+
+func TestARecordOutlastsAChangeInItsEstimate(t *testing.T) {
+	key := func(kernel string, rows, cost int) Key {
+		return Key{Kernel: kernel, Shape: fmt.Sprintf("m=%d epilogue=%d paired", rows, cost)}
+	}
+	f := File{Records: []Record{
+		{Key: key("aotpack::gemm", 8, 12), Config: "outdated"}, {Key: key("aotpack::gemm", 8, 12), Config: "GELU"},
+		{Key: key("aotpack::gemm", 8, 1), Config: "bias"}, {Key: key("mine", 8, 1), Config: "mine"},
+	}}
+	for k, want := range map[Key]string{
+		key("aotpack::gemm", 8, 10): "GELU", key("aotpack::gemm", 8, 1): "bias", key("aotpack::gemm", 9, 1): "", key("mine", 8, 2): "",
+	} {
+		if got, ok := f.Find(k); got.Config != want || ok != (want != "") {
+			t.Errorf("%v finds %q, want %q", k, got.Config, want)
+		}
+	}
+}
