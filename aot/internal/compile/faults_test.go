@@ -111,3 +111,21 @@ func TestQuickActivationsOnlyForHalfResults(t *testing.T) {
 		}
 	}
 }
+
+func TestAGELUIsOneProductInEveryOrder(t *testing.T) {
+	m := newModel(t)
+	x, half := m.Op("Mul", m.Input("x", f32, 4096), m.Scalar(f32, 8)), m.Scalar(f32, 0.5)
+	gate := func(fn string, constant float64) string {
+		return m.Op("Add", m.Op("Erf", m.Op(fn, x, m.Scalar(f32, constant))), m.Scalar(f32, 1))
+	}
+	m.Output("first", m.Op("Mul", m.Op("Mul", half, x), gate("Mul", 0.7)))
+	m.Output("between", m.Op("Mul", x, m.Op("Mul", gate("Mul", 3), half)))
+	m.Output("last", m.Op("Mul", m.Op("Mul", x, gate("Div", 1.4)), half))
+	m.options.FastMath = true
+	if s := m.schedule(); !s.prints("erf_step") || s.prints("0.5f") || s.prints("2.0f") {
+		t.Errorf("a half or a double is left:\n%s", s.sources[0])
+	}
+	m.Output("negative", m.Op("Mul", x, gate("Mul", -2)))
+	slow(t)
+	m.verify(2e-6)
+}

@@ -61,7 +61,7 @@ var integerFunctions = map[graph.Fn]string{
 // Overloaded for every type that they take.
 var genericFunctions = map[graph.Fn]string{
 	graph.Min: "minimum", graph.Max: "maximum", graph.Sigmoid: "sigmoid", graph.IsNaN: "isnan",
-	kernel.OnePlusErf: "one_plus_erf", kernel.OnePlusTanh: "one_plus_tanh", kernel.QuickSigmoid: "quick_sigmoid",
+	kernel.ErfStep: "erf_step", kernel.OnePlusTanh: "one_plus_tanh", kernel.QuickSigmoid: "quick_sigmoid",
 	kernel.QuickExp: "quick_exp", kernel.DivideByConstant: "divide_by_constant", kernel.ToByte: "to_byte",
 	kernel.NaNToZero: "nan_to_zero",
 }

@@ -7,7 +7,7 @@ import (
 
 // Functions of math.cuh that are good to about 1e-6, for a third of libdevice's instructions.
 const (
-	OnePlusErf   graph.Fn = "one_plus_erf"
+	ErfStep      graph.Fn = "erf_step"
 	OnePlusTanh  graph.Fn = "one_plus_tanh"
 	QuickSigmoid graph.Fn = "quick_sigmoid"
 	QuickExp     graph.Fn = "quick_exp"

@@ -39,7 +39,7 @@ func Instructions(roots ...*loop.Value) int {
 	total := 0
 	for _, v := range loop.Reachable(roots, nil) {
 		switch {
-		case v.Is(kernel.OnePlusErf) || v.Is(kernel.OnePlusTanh) || v.Is(kernel.QuickSigmoid):
+		case v.Is(kernel.ErfStep) || v.Is(kernel.OnePlusTanh) || v.Is(kernel.QuickSigmoid):
 			total += quickCall
 		case v.Op == loop.Apply && !v.Fn.IsCheap():
 			total += libdeviceCall

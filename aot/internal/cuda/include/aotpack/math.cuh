@@ -95,15 +95,16 @@ __device__ __forceinline__ float one_plus_tanh(float x) {
   return rcp_approx(0.5f + exp2_approx(fmaf(-2.88539008f, x, -1.0f)));
 }
 
-__device__ __forceinline__ float one_plus_erf(float x) {
-  // A polynomial fitted to log2(erfc(t)). It falls without end, so any t is safe.
-  const float t = fabsf(x);
-  float p = fmaf(-0.00294410258f, t, 0.0295898598f);
-  p = fmaf(p, t, -0.148665432f);
-  p = fmaf(p, t, -0.918509424f);
-  p = fmaf(p, t, -1.62788898f);
-  const float tail = exp2_approx(p * t);
-  return x < 0 ? tail : 2.0f - tail;
+// (1 + erf(slope * x)) / 2, for a positive literal slope, which then costs nothing.
+__device__ __forceinline__ float erf_step(float x, float slope) {
+  // A polynomial fitted to log2(erfc(slope * t)). It falls without end, so any t is safe.
+  const float t = fabsf(x), square = slope * slope;
+  float p = fmaf(-0.00294410258f * square * square * slope, t, 0.0295898598f * square * square);
+  p = fmaf(p, t, -0.148665432f * square * slope);
+  p = fmaf(p, t, -0.918509424f * square);
+  p = fmaf(p, t, -1.62788898f * slope);
+  const float tail = exp2_approx(fmaf(p, t, -1.0f));
+  return x < 0 ? tail : 1.0f - tail;
 }
 
 // Truncates into the range of a 64-bit integer, saturating and with NaN as 0, then wraps.
