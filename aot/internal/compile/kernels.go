@@ -86,9 +86,10 @@ func (k *kernelSet) build(ctx context.Context, drafts []*draft) (kept []*draft, 
 
 // withoutSpills returns another form of a launch whose kernel spills, if there is one.
 func (k *kernelSet) withoutSpills(ctx context.Context, t *draft, l launch, spilled int) (launch, error) {
-	if l.HoldsRows {
-		k.Policy.Explainf(policy.Persistent, "%s: looped after all on %v, where holding its rows spills %d bytes", l.source.name, t.Arch, spilled)
-		return k.newLaunch(ctx, t, l.nests, k.Policy.Without(policy.Persistent))
+	const cheapSpill = 32 // bytes that cost an epilogue less than a trip through shared memory
+	if l.Hungry != "" && (l.Hungry != policy.Interleave || spilled > cheapSpill) {
+		k.Policy.Explainf(l.Hungry, "%s: does without after all on %v, where it would spill %d bytes", l.source.name, t.Arch, spilled)
+		return k.newLaunch(ctx, t, l.nests, k.Policy.Without(l.Hungry))
 	} else if l.MinBlocks > 0 || l.Tuned != nil {
 		return l, nil
 	}

@@ -177,7 +177,7 @@ func TestIntegerProducts(t *testing.T) {
 
 func TestIntegerSumsAreStoredByTMA(t *testing.T) {
 	m := newModel(t)
-	m.Output("y", m.Op("Cast", m.Op("MatMulInteger", m.Input("x", s8, 1500, 144), m.bytes(s8, 144, 1000)), attrs{"to": f32}))
+	m.Output("y", m.Op("Cast", m.Op("MatMulInteger", m.Input("x", s8, 1500, 144), m.bytes(s8, 144, 996)), attrs{"to": f32}))
 	if s := m.schedule(); !s.prints("store_by_tma") || !s.prints("Element = i8") {
 		t.Errorf("no integer product stores by TMA:\n%s", s.explanation)
 	}

@@ -45,7 +45,7 @@ func TestSpillsFallBackToLooping(t *testing.T) {
 	m.options.Explain = &explanation
 	a, b := m.Input("a", tensor.Float64, 2, 32768), m.Input("b", tensor.Float64, 2, 32768)
 	m.Output("y", m.Op("Sub", m.Op("Mul", a, m.Op("ReduceSum", m.Op("Mul", a, b), m.Ints(1))), b))
-	if m.verify(1e-9); !strings.Contains(explanation.String(), "looped after all") {
+	if m.verify(1e-9); !strings.Contains(explanation.String(), "does without after all") {
 		t.Errorf("128 registers of doubles did not spill:\n%s", &explanation)
 	}
 }

@@ -100,6 +100,9 @@ func TestANormIsThePrologueOfFewRows(t *testing.T) {
 			x = m.Op("RMSNormalization", x, m.weight(f16, k))
 			return m.Op("Add", x, m.Op("MatMul", x, m.weight(f16, k, k)))
 		}},
+		{"rows that one block could not hold", 16, 1536, 2, func(m *model, x string, k int64) string {
+			return m.Op("MatMul", m.Op("RMSNormalization", x, m.weight(f16, k)), m.weight(f16, k, 32))
+		}},
 		{"many rows", 17, 64, 2, func(m *model, x string, k int64) string {
 			return m.Op("MatMul", m.Op("RMSNormalization", x, m.weight(f16, k)), m.weight(f16, k, 32))
 		}},

@@ -20,8 +20,8 @@ func isTwin(config string) bool { return strings.Contains(config, "_tma") }
 // offered returns what the tuner is offered for each of the model's decisions on sm_90a.
 func (m *model) offered(disabled ...policy.Pass) map[policy.Decision][]string {
 	offers := map[policy.Decision][]string{}
-	p := policy.Policy{Precision: m.options.Precision, Disabled: disabled, Tuner: func(d policy.Decision, candidates []string) (int, bool) {
-		offers[d] = candidates
+	p := policy.Policy{Precision: m.options.Precision, Disabled: disabled, Tuner: func(d policy.Decision, candidates []string, worthTiming int) (int, bool) {
+		offers[d] = candidates[:worthTiming]
 		return 0, false
 	}}
 	g := m.imported()
@@ -35,13 +35,17 @@ func (m *model) offered(disabled ...policy.Pass) map[policy.Decision][]string {
 	return offers
 }
 
+func record(d policy.Decision, config string) string {
+	return fmt.Sprintf("[[tuned]]\nkernel = %q\nshape = %q\narchitecture = %q\nconfig = %q\n", d.Kernel, d.Shape, d.Architecture, config)
+}
+
 // prefer writes a tuning file that names the first of each product's configs that is wanted, and returns
 // where the build will explain itself.
 func (m *model) prefer(isWanted func(config string) bool) *strings.Builder {
 	var file, explanation strings.Builder
 	for d, candidates := range m.offered() {
 		if i := slices.IndexFunc(candidates, isWanted); i >= 0 {
-			fmt.Fprintf(&file, "[[tuned]]\nkernel = %q\nshape = %q\narchitecture = %q\nconfig = %q\n", d.Kernel, d.Shape, d.Architecture, candidates[i])
+			file.WriteString(record(d, candidates[i]))
 		}
 	}
 	m.options.Tuning, m.options.Explain = filepath.Join(m.t.TempDir(), "tuning.toml"), &explanation
@@ -52,16 +56,21 @@ func (m *model) prefer(isWanted func(config string) bool) *strings.Builder {
 
 func TestWhereTwinsAreOffered(t *testing.T) {
 	for name, c := range map[string]struct {
-		rows       int64
-		activation string
-		byTMA      bool
+		rows            int64
+		activation      string
+		isWeight, byTMA bool
 	}{
-		"a bias":          {4096, "Identity", true},
-		"a long epilogue": {4096, "Gelu", false},
-		"few rows":        {64, "Identity", false},
+		"a bias":                {4096, "Identity", false, true},
+		"weights to interleave": {4096, "Identity", true, false},
+		"a long epilogue":       {4096, "Gelu", false, false},
+		"few rows":              {64, "Identity", false, false},
 	} {
 		m := newModel(t)
-		m.Output("y", m.Op(c.activation, m.linear(m.Input("x", f16, c.rows, 512), f16, 512, 1024)))
+		matrix := m.weight(f16, 512, 1024)
+		if !c.isWeight {
+			matrix = m.Input("w", f16, 512, 1024)
+		}
+		m.Output("y", m.Op(c.activation, m.Op("Add", m.Op("MatMul", m.Input("x", f16, c.rows, 512), matrix), m.weight(f16, 1024))))
 		if m.schedule().prints("store_by_tma") != c.byTMA || m.schedule(policy.TMA).prints("store_by_tma") {
 			t.Errorf("%s: want an untuned build's storing by TMA to be %t, and false without the pass", name, c.byTMA)
 		}
@@ -196,4 +205,23 @@ func TestTMALeavesANeighbourAlone(t *testing.T) {
 	late := m.Op("Max", m.transpose(m.Input("x", f16, 125, 64), 1, 0), m.Op("MatMul", m.transpose(peaks, 1, 0), m.weight(f16, 64, 1)))
 	m.Output("y", m.Op("Concat", late, early, attrs{"axis": 1}))
 	m.verify(2e-3)
+}
+
+// The cost model's ranking changes between releases.
+func TestATuningFileMayNameAConfigThatIsNotWorthTiming(t *testing.T) {
+	const config = "wgmma_64x16x64_stages10_half"
+	m := newModel(t)
+	m.Output("y", m.Op("MatMul", m.Input("x", f16, 2048, 64), m.weight(f16, 64, 2048)))
+	var explanation strings.Builder
+	m.options.Tuning, m.options.Explain = filepath.Join(t.TempDir(), "tuning.toml"), &explanation
+	for d, offers := range m.offered() {
+		if slices.Contains(offers, config) {
+			t.Fatalf("%s is worth timing", config)
+		}
+		m.must(os.WriteFile(m.options.Tuning, []byte(record(d, config)), 0o666))
+	}
+	slow(t)
+	if m.load("sm_90a"); !strings.Contains(explanation.String(), config) {
+		t.Errorf("it was not followed:\n%s", &explanation)
+	}
 }

@@ -26,7 +26,7 @@ func (k *kernelSet) userLaunch(ctx context.Context, nests loop.Kernel, arch embe
 	if err != nil {
 		return launch{}, err
 	}
-	index, tuned := k.Policy.Choose(policy.Decision{Kernel: site.Name(), Shape: site.Shape(), Architecture: arch.String()}, candidates)
+	index, tuned := k.Policy.Choose(policy.Decision{Kernel: site.Name(), Shape: site.Shape(), Architecture: arch.String()}, candidates, len(candidates))
 	user, err := site.Build(ctx, arch.String(), candidates[index])
 	if err != nil {
 		return launch{}, fmt.Errorf("kernel %s, with %s: %w", site.Name(), candidates[index], err)

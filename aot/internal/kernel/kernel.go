@@ -6,6 +6,7 @@ import (
 	"math/bits"
 
 	"github.com/aotpack/aotpack/aot/internal/sym"
+	"github.com/aotpack/aotpack/aot/internal/target"
 )
 
 // A Kernel is the work of one launch.
@@ -36,6 +37,17 @@ type Block struct {
 	OnePerSM bool
 	// BusySM says that its arithmetic, and not the memory, would then set the time.
 	BusySM bool
+	// FewBlocks says that it has at most one for each, and releases the next grid as soon as it starts.
+	FewBlocks bool
+}
+
+// SpreadOut asks for a multiprocessor to each of so many busy blocks, if t is sure to have enough. It reports whether it has.
+func (b *Block) SpreadOut(blocks sym.Expr, t target.Target) bool {
+	_, most := blocks.Bounds()
+	if t.DependentLaunch && most <= t.Costs.Multiprocessors {
+		b.PrefersShared, b.FewBlocks = true, true
+	}
+	return b.FewBlocks
 }
 
 // BlockThreads is the size of a block, unless a part that has its launch to itself chooses another.

@@ -54,3 +54,12 @@ func Describe(a loop.Access, vars ...sym.Expr) (*TensorMap, bool) {
 func (m *TensorMap) Dimension(v sym.Expr) int {
 	return slices.IndexFunc(m.Dims, func(d sym.Digit) bool { return d.Of == v && d.Extent == v.Extent() })
 }
+
+// Cut puts a dimension of so many elements, of which the box has some, below dimension i. That one
+// then counts such groups, of which it must consist.
+func (m *TensorMap) Cut(i int, elements int64, inBox int) {
+	low, high := m.Dims[i], &m.Dims[i]
+	low.Extent = sym.Const(elements)
+	high.Unit, high.Extent, high.Stride = high.Unit.Scale(elements), high.Extent.Div(low.Extent), high.Stride.Scale(elements)
+	m.Dims, m.Box = slices.Insert(m.Dims, i, low), slices.Insert(m.Box, i, inBox)
+}

@@ -13,6 +13,8 @@ import (
 // keeps the rows whole in shared memory.
 const (
 	FewRows = 16
+	// FewestRows are the columns of one mma.sync. More take it twice the time or the room.
+	FewestRows = 8
 	// KeptRowBytes is the most that a single row may take there.
 	KeptRowBytes = 64 << 10
 	// Slice is how many neighbours along k must share a scale and a zero point.
@@ -21,7 +23,11 @@ const (
 
 // FitsPrologue reports whether every target can stream weights past so many computed rows of 16 bits. No
 // other main loop takes those, so one row must leave room for two stages in the least shared memory.
+// Many long rows would have two blocks read each weight, which takes longer than a launch for the rows.
 func FitsPrologue(rows, depth int64) bool {
+	if rows > FewestRows {
+		depth *= 2
+	}
 	return rows <= FewRows && 2*depth*max(rows, 2) <= KeptRowBytes
 }
 

@@ -79,6 +79,7 @@ var Table = []Pass{
 	{Name: policy.Persistent, Stage: Scheduling},
 	{Name: policy.OnlineSoftmax, Stage: Scheduling},
 	{Name: policy.TMA, Stage: Scheduling},
+	{Name: policy.Interleave, Stage: Scheduling},
 	{Name: policy.SplitFloats, Stage: Scheduling},
 
 	{Name: policy.DependentLaunch, Stage: Plan},

@@ -43,6 +43,7 @@ const (
 	Persistent      Pass = "persistent-reductions"
 	OnlineSoftmax   Pass = "online-softmax"
 	TMA             Pass = "tma"
+	Interleave      Pass = "interleave"
 	SplitFloats     Pass = "tf32x3" // The flag keeps the name of an earlier scheme.
 	ShapeRanges     Pass = "shape-ranges"
 	DependentLaunch Pass = "dependent-launch"

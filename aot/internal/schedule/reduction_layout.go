@@ -89,7 +89,7 @@ func (s *scheduler) mayHold(l *kernel.Reduction, limit int64) bool {
 	case needed > max(4*l.Team, 32):
 		s.Explainf(policy.Persistent, "looped: threads enough for a row of %d would idle at the typical %d", longest, l.Cols.Of.Extent().Typical())
 	default:
-		l.Team, s.holdsRows = max(l.Team, needed), true
+		l.Team, s.Hungry = max(l.Team, needed), policy.Persistent
 		s.Explainf(policy.Persistent, "%d threads hold each row in registers, and read it once", l.Team)
 		return true
 	}

@@ -39,8 +39,8 @@ func family(kind loop.Kind) template.Family {
 // A Result is a kernel, with what its caller must know of how it was chosen.
 type Result struct {
 	*kernel.Kernel
-	// HoldsRows is set if it would need fewer registers without persistent reductions.
-	HoldsRows bool
+	// Hungry is a pass without which it would need fewer registers, if there is one.
+	Hungry policy.Pass
 	// Tuned is set if tuning chose its config.
 	Tuned *policy.Decision
 }
@@ -50,7 +50,6 @@ type scheduler struct {
 	kernel    *kernel.Kernel
 	alone     bool  // the nest may choose the size of its blocks
 	laneLimit int64 // for the nest's vectors
-	holdsRows bool
 }
 
 // Kernel schedules one of program's kernels.
@@ -67,7 +66,7 @@ func Kernel(program *loop.Program, nests loop.Kernel, t target.Target, p policy.
 		k.Parts = append(k.Parts, part)
 	}
 	k.WideIndices = !s.keepNarrow(k.Indices())
-	return Result{k, s.holdsRows, s.Tuned}, nil
+	return Result{k, s.Hungry, s.Tuned}, nil
 }
 
 func (s *scheduler) nest(n *loop.Nest) (part kernel.Part) {

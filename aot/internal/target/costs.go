@@ -23,13 +23,16 @@ type Costs struct {
 	MemoryLatency float64 // of a stage, while the memory is busy
 	Launch        float64
 	ColdStart     float64 // what a launch loses if it cannot start beside the one before it
+	HeadStart     float64 // what it gains if each block does, on a multiprocessor of its own
 	Step          float64 // the synchronisation in one step of k
 	EmptyLine     float64 // TMA's time for a line that is out of range
 	ByteToll      float64 // what a byte from L2 costs even where it is not the limit, chiefly in power
 	Straddle      float64 // the factor on traffic from L2 when rows do not start with its lines
 	Tile          float64 // from a tile's last product to its first store
 	Store         float64 // the instructions that any epilogue needs, for each element
+	DirectStore   float64 // the same, if the accumulators need no trip through shared memory
 	Cluster       float64
+	ColdCluster   float64 // what a cluster adds to a ColdStart
 	PartialSums   float64 // for each element that a block sends to its cluster
 }
 
@@ -47,8 +50,8 @@ var h200 = Costs{
 	FedMMA:    Unit{2300, 320}, // a guess, on which no choice for this GPU rests
 	LoadBytes: 22, CopyBytes: 76, TMABytes: 200, Instructions: 185,
 	L2Bytes: 21000, MemoryBytes: 3150,
-	MemoryLatency: 1500, Launch: 40, ColdStart: 25, Step: 34, EmptyLine: 5,
-	ByteToll: 0.0003, Straddle: 2.6, Tile: 1050, Store: 15, Cluster: 160, PartialSums: 0.17,
+	MemoryLatency: 1500, Launch: 40, ColdStart: 25, HeadStart: 375, Step: 34, EmptyLine: 5,
+	ByteToll: 0.0003, Straddle: 2.6, Tile: 1050, Store: 15, DirectStore: 7, Cluster: 160, ColdCluster: 300, PartialSums: 0.17,
 }
 
 // a100 is scaled from a data sheet. It stands for every GPU without figures of its own, so that those

@@ -24,13 +24,17 @@ func Rank[C comparable](configs []C, time func(C) float64) []C {
 }
 
 // Choose returns the first of a family's configs for a shape, unless tuning found a better one.
-// Tuning files hold family and shape.
-func Choose[C Config](c *Context, family, shape string, configs []C) C {
+// The tuner times the favourites, and a tuning file, which holds family and shape, may name any.
+func Choose[C interface {
+	comparable
+	Config
+}](c *Context, family, shape string, favourites, all []C) C {
+	configs := slices.Concat(favourites, slices.DeleteFunc(slices.Clone(all), func(config C) bool { return slices.Contains(favourites, config) }))
 	var names []string
 	for _, config := range configs {
 		names = append(names, config.String())
 	}
 	var index int
-	index, c.Tuned = c.Policy.Choose(policy.Decision{Kernel: family, Shape: shape, Architecture: c.Target.String()}, names)
+	index, c.Tuned = c.Policy.Choose(policy.Decision{Kernel: family, Shape: shape, Architecture: c.Target.String()}, names, len(favourites))
 	return configs[index]
 }

@@ -41,6 +41,8 @@ type Feed struct {
 	// operand's other axis, and 1 along the rest.
 	BoxInner, BoxOuter             int
 	SwizzleBytes, L2PromotionBytes int
+	// Interleaved cuts that other axis into eights. The box then has two of each, from BoxOuter of them.
+	Interleaved bool
 }
 
 // An Operand is a matrix that a main loop reads.
@@ -102,6 +104,11 @@ func NewComputedOperand(v *loop.Value, row, k sym.Expr) Operand {
 	return o
 }
 
+// FullRank reports whether o has a tensor map with no room for another dimension.
+func (o Operand) FullRank() bool {
+	return o.descriptor != nil && len(o.descriptor.Dims) == kernel.MaxTensorMapRank
+}
+
 // Hook returns the hook that feeds o to a main loop.
 func (o Operand) Hook(feed Feed, params ...string) kernel.Hook {
 	switch v := o.Value; feed.Route {
@@ -110,7 +117,11 @@ func (o Operand) Hook(feed Feed, params ...string) kernel.Hook {
 		return &kernel.AddressHook{Params: params, Split: o.vectors, Buffer: v.Buffer, Start: start, Mask: mask}
 	case ByTMA:
 		m := o.descriptor
-		m.Box[0], m.Box[m.Dimension(o.minor)] = feed.BoxInner, feed.BoxOuter
+		outer := m.Dimension(o.minor)
+		m.Box[0], m.Box[outer] = feed.BoxInner, feed.BoxOuter
+		if feed.Interleaved {
+			m.Cut(outer, 8, 2)
+		}
 		m.SwizzleBytes, m.L2PromotionBytes = feed.SwizzleBytes, feed.L2PromotionBytes
 		return &kernel.BoxHook{Params: params, Map: m}
 	default:

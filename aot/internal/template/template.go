@@ -26,6 +26,8 @@ type Context struct {
 	Subject string
 	// Tuned is set if tuning chose the kernel's config.
 	Tuned *policy.Decision
+	// Hungry is a pass without which the kernel would need fewer registers, if there is one.
+	Hungry policy.Pass
 	// Prologue spreads a reduction, whose one store is of elements, over a block that takes so many rows.
 	Prologue func(n *loop.Nest, threads, rows int64) *kernel.RowHook
 	// InTeam spreads a reduction of short rows, whose stores are for whole rows, over so many lanes of a warp.

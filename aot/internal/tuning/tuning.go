@@ -32,10 +32,10 @@ func newChooser(s *compile.Settings, pick func(tune.Key) (string, bool)) *choose
 	return c
 }
 
-func (c *chooser) choose(d policy.Decision, candidates []string) (int, bool) {
+func (c *chooser) choose(d policy.Decision, candidates []string, worthTiming int) (int, bool) {
 	key := tune.Key(d)
 	if !slices.ContainsFunc(c.choices, func(choice tune.Choice) bool { return choice.Key == key }) {
-		c.choices = append(c.choices, tune.Choice{Key: key, Candidates: candidates})
+		c.choices = append(c.choices, tune.Choice{Key: key, Candidates: candidates[:worthTiming]})
 	}
 	config, ok := c.pick(key)
 	index := slices.Index(candidates, config)

@@ -105,19 +105,6 @@ func GroupOf(pool *loop.Pool, head sym.Expr, values ...*loop.Value) int {
 	return 1
 }
 
-// worthTuning cuts off the slowest configs. Those for few keys come on top of the limit, so that they
-// push out none that a tuning file may name.
-func worthTuning(configs []Config) []Config {
-	limit := template.MaxCandidates
-	for _, c := range configs {
-		switch c.(type) {
-		case short, spread:
-			limit++
-		}
-	}
-	return template.First(limit, configs)
-}
-
 func choose(c *template.Context, p Problem) Config {
 	c.Focus(&p.Batch, &p.Heads, &p.Queries, &p.Keys)
 	shape := fmt.Sprintf("%v batch=%d heads=%d queries=%d keys=%d sizes=%d,%d affine=%t causal=%t scores=%d,%d lanes=%d", p.DType,
@@ -129,7 +116,8 @@ func choose(c *template.Context, p Problem) Config {
 	if p.Queries == sym.One && !p.Uneven {
 		shape += fmt.Sprint(" group=", p.Group)
 	}
-	config := template.Choose(c, "aotpack::attention", shape, worthTuning(Candidates(p, c.Target)))
+	all := Candidates(p, c.Target)
+	config := template.Choose(c, "aotpack::attention", shape, template.First(template.MaxCandidates, all), all)
 	c.Explainf("attention", "%v on %v, for %s", config, c.Target, shape)
 	return config
 }

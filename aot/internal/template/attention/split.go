@@ -140,6 +140,9 @@ func (c split) timeFor(d *target.Costs, p Problem, keys float64) float64 {
 		prefetchToll        = 0.06e-6 // the share of the time, for each byte that waits in L2
 	)
 	blocks, sms := float64(max(c.Grid(p, sym.One).Typical(), 1)), float64(d.Multiprocessors)
+	if c.Cluster > 2 {
+		sms = float64(d.InClusters)
+	}
 	keyBytes, round := float64((c.headSize+c.valueSize)*c.dtype.Size()), float64(c.Cluster*c.Threads/32*c.tileKeys)
 	resident := sms * float64(target.MaxBlockRegisters/(c.Threads*c.registers()))
 	waves, blockBytes := math.Ceil(blocks/resident), keys*keyBytes/float64(c.Cluster)

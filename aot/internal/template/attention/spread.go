@@ -27,6 +27,10 @@ func spreadConfigs(p Problem, t target.Target) (configs []Config) {
 		const sliceBytes, findingsBytes = 2 * 4 * 34 * 16, 2 * stripQueries * 4 // of a warp, in Parts
 		c.Threads, c.SharedBytes = 32*block.warps, c.strips()*block.warps*(c.paddedValue/64*sliceBytes+findingsBytes)
 		operands, scores, sums := (c.queryBytes()+c.stageBytes())/4/32, c.strips()*block.keys/2, c.strips()*c.paddedValue/2
+		c.PrefersShared = t.DependentLaunch
+		if c.SpreadOut(c.count(p), t) { // Then no more than two blocks fit together.
+			c.SharedBytes = max(c.SharedBytes, t.SharedBytes(3)+1<<10)
+		}
 		const addresses = 30
 		if c.SharedBytes <= t.SharedBytes(2) && operands+scores+sums+addresses+spareRegisters(p, scores) <= target.MaxThreadRegisters {
 			configs = append(configs, c)

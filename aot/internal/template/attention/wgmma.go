@@ -54,6 +54,9 @@ func wgmmaConfigs(p Problem, t target.Target) (configs []Config) {
 			}
 			fixed := c.queryStages * c.queryBytes()
 			c.stages = min((room-fixed)/c.stageBytes(), 4)
+			if block.perSM > 1 && c.SpreadOut(c.count(p), t) {
+				c.stages = min(c.stages, 2)
+			}
 			c.SharedBytes = fixed + c.stages*c.stageBytes() + barrierBytes
 			scores, weights, sums := keys/2, keys/4, c.paddedValue/2
 			if keys > 128 && !p.Causal && !p.Surveyed && sym.LessEqual(p.Keys, sym.Const(int64(keys))) {

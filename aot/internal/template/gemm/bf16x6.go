@@ -24,10 +24,10 @@ func bf16x6Shapes() (shapes []wgmmaShape) {
 			shapes = append(shapes, wgmmaShape{m: m, n: n, groupM: 64, teams: 1, clusterM: 1, clusterN: clusterN, splits: splits, blocks: 1})
 		}
 	}
-	add(128, 1, 1, 128, 112, 96, 64, 32)
+	add(128, 1, 1, 128, 96, 64, 32)
 	add(128, 2, 1, 128, 96)
 	add(192, 1, 1, 64)
-	add(128, 1, 2, 128, 112, 64, 32)
+	add(128, 1, 2, 128, 64, 32)
 	add(128, 1, 4, 128, 64, 32)
 	add(64, 1, 1, 64, 32)
 	add(64, 1, 4, 64, 32)

@@ -18,21 +18,22 @@ func choose(c *template.Context, p Problem) (chosen, fromRegisters Config) {
 	c.Focus(&p.Batch, &p.M, &p.N, &p.K)
 	on := c.Target
 	on.TMA = on.TMA && c.Policy.Enabled(policy.TMA)
-	ranked := template.First(template.MaxCandidates, Candidates(p, on))
+	all := Candidates(p, on)
+	ranked := template.First(template.MaxCandidates, all)
 	var twins []Config
 	originals := map[Config]Config{}
 	if c.Policy.Enabled(policy.TMA) && p.Group <= 2 && p.Run == 0 { // A twin's epilogue gets pairs of columns.
-		for _, config := range template.First(2, slices.DeleteFunc(slices.Clone(ranked), func(config Config) bool { return twinsOf(config) == nil })) {
+		for _, config := range all {
 			for _, twin := range twinsOf(config) {
 				twins, originals[twin] = append(twins, twin), config
 			}
 		}
 	}
-	twins = template.First(maxTwins, twins)
-	if len(twins) > 0 && originals[twins[0]] == ranked[0] && layoutOf(twins[0]).BeatsOriginal(p) {
+	all, twins = slices.Concat(all, twins), template.First(maxTwins, twins)
+	if len(twins) > 0 && originals[twins[0]] == ranked[0] && layoutOf(twins[0]).BeatsOriginal(layoutOf(ranked[0]), p) {
 		ranked, twins = slices.Concat(twins[:1], ranked), twins[1:]
 	}
-	chosen = template.Choose(c, "aotpack::gemm", shape(p), append(ranked, twins...))
+	chosen = template.Choose(c, "aotpack::gemm", shape(p), append(ranked, twins...), all)
 	return chosen, cmp.Or(originals[chosen], chosen)
 }
 

@@ -43,16 +43,23 @@ func (c pipeline) nanoseconds(d *target.Costs, p Problem) float64 {
 	waves := float64(ceilDiv(blocks, int(sms)))
 	// Blocks that share a multiprocessor hide each other's waits.
 	together := min(waves, float64(c.resident))
+	if c.blocksAlongK() > 1 { // Such a block has one tile, so those that must wait for room take as long again.
+		waves = together * math.Ceil(waves/together)
+	}
 
-	loop := float64(ceilDiv(s.k, c.tileK*c.blocksAlongK())) * c.stepTime(d, s, float64(blocks)/waves, together)
+	products := float64(ceilDiv(s.k, c.tileK*c.blocksAlongK())) * c.stepTime(d, s, float64(blocks)/waves, together)
 	area := float64(min(int64(c.tileM), s.m+15) * int64(c.tileN))
-	epilogue := d.Tile + area/float64(c.blocksAlongK())*(float64(p.EpilogueCost)+d.Store)/d.Instructions
+	store := d.Store
+	if c.B.Interleaved {
+		store = d.DirectStore
+	}
+	epilogue := d.Tile + area/float64(c.blocksAlongK())*(float64(p.EpilogueCost)+store)/d.Instructions
 	if c.blocksAlongK() > 1 {
 		epilogue += area * d.PartialSums
 	}
-	busy := waves * (loop + epilogue)
+	busy := waves * (products + epilogue)
 	if c.takesTurns || together > 1 {
-		busy = loop + epilogue + (waves-1)*slowest(loop, (loop+epilogue)/2)
+		busy = products + epilogue + (waves-1)*slowest(products, (products+epilogue)/2)
 	}
 
 	// An A that is not affine is mostly a convolution's, which has each element many times over.
@@ -64,8 +71,14 @@ func (c pipeline) nanoseconds(d *target.Costs, p Problem) float64 {
 	if c.resident == 1 || waves > 1 {
 		time += d.ColdStart
 	}
+	if c.FewBlocks && s.m > loop.FewestRows { // Below that its rival is a stream, whose estimate leaves out its own.
+		time -= d.HeadStart
+	}
 	if c.Cluster > 1 {
 		time += d.Cluster
+		if c.resident == 1 && !c.takesTurns {
+			time += d.ColdCluster
+		}
 	}
 	return time
 }

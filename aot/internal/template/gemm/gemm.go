@@ -20,6 +20,8 @@ type Problem struct {
 	TF32 bool
 	// SplitFloats lets them multiply float32 operands in parts, which is as accurate as float32.
 	SplitFloats bool
+	// MayInterleave lets a main loop choose the order of B's columns.
+	MayInterleave bool
 	// Padded says that some terms are only padding, so the main loop gets the hook of gemm_padding.cuh.
 	Padded bool
 	// The rows of A are its m, and those of B its n.
@@ -34,6 +36,8 @@ type Problem struct {
 	Group int
 	// Run, unless it is 0, is how many neighbouring columns a warp must have at once, since the epilogue folds along rows.
 	Run int
+	// RowValues counts the floats that the epilogue works out for each row.
+	RowValues int
 	// EpilogueCost estimates the epilogue's instructions for each element: 1 for a bias, 12 with a GELU.
 	EpilogueCost int
 }

@@ -27,6 +27,7 @@ type layout struct {
 	lanes            int
 	constantA        bool // and not B
 	fewRows          bool
+	fewTiles         bool // so that a block has just one
 	// Of y, for twins.
 	out        tensor.DType
 	transposed bool
@@ -39,6 +40,10 @@ var (
 		{dtype: tensor.BFloat16, lanes: 4, constantA: true},
 		{dtype: tensor.Float16, aKMajor: true, lanes: 2},
 		{dtype: tensor.BFloat16, bKMajor: true, lanes: 1},
+	}
+	oneTileLayouts = []layout{
+		{dtype: tensor.Float16, aKMajor: true, bKMajor: true, lanes: 8, fewTiles: true},
+		{dtype: tensor.BFloat16, lanes: 2, fewTiles: true},
 	}
 	floatLayouts = []layout{
 		{dtype: tensor.Float32, aKMajor: true, lanes: 8},
@@ -75,6 +80,7 @@ type suite struct {
 	families bool // test each way of sharing the work, and not only each layout
 	gathered bool // A is not affine
 	twins    bool // in place of the configurations that store from registers
+	only     func(specimen) bool
 	image    *image
 }
 
@@ -86,6 +92,8 @@ var suites = []suite{
 	{name: "bf16x6_wgmma", template: BF16x6WGMMA, arch: hopper, layouts: bf16x6Layouts, families: true},
 	{name: "bf16x6_conv", template: BF16x6WGMMA, arch: hopper, layouts: bf16x6Layouts[:1], gathered: true, image: testImage},
 	{name: "wgmma", template: WGMMA, arch: hopper, layouts: halfLayouts, families: true},
+	{name: "wgmma_direct", template: WGMMA, arch: hopper, layouts: halfLayouts[:1], families: true, only: func(c specimen) bool { return c.B.Interleaved }},
+	{name: "wgmma_one_tile", template: WGMMA, arch: hopper, layouts: oneTileLayouts, only: func(c specimen) bool { return c.FewBlocks && c.tileN <= 64 }},
 	{name: "wgmma_gather", template: WGMMA, arch: hopper, layouts: halfLayouts[2:3], gathered: true},
 	{name: "wgmma_conv", template: WGMMA, arch: hopper, layouts: halfLayouts[:1], families: true, gathered: true, image: testImage},
 	{name: "wgmma_tma", template: WGMMA, arch: hopper, layouts: twinLayouts, families: true, twins: true},
@@ -107,6 +115,9 @@ var suites = []suite{
 
 func (s suite) configs(l layout) []specimen {
 	p := size{1, 4096, 4096, 4096}.problem(l.dtype)
+	if l.fewTiles {
+		p.M, p.N = sym.Const(128), sym.Const(256)
+	}
 	if l.fewRows {
 		p.M = sym.Dim("rows", sym.Range{Min: 1, Typical: 9, Max: 4096})
 	}
@@ -118,7 +129,7 @@ func (s suite) configs(l layout) []specimen {
 		SIMT: simtConfigs, MMA: mmaConfigs, TMAMMA: tmaMMAConfigs, WGMMA: wgmmaConfigs, TCGEN05: tcgen05Configs,
 		BF16x6MMA: bf16x6MMAConfigs, BF16x6WGMMA: bf16x6WGMMAConfigs,
 	}[s.template](p, s.arch))
-	return slices.DeleteFunc(withTwins(configs), func(c specimen) bool { return c.StoresByTMA() != s.twins })
+	return slices.DeleteFunc(withTwins(configs), func(c specimen) bool { return c.StoresByTMA() != s.twins || s.only != nil && !s.only(c) })
 }
 
 // products returns kernels that between them have every layout and every way of sharing the work.
@@ -133,6 +144,8 @@ func (s suite) products() []product {
 		f := family{c.Threads, c.teams, c.clusterM, c.clusterN, c.splits > 1}
 		if s.twins { // share their originals' main loops, so fewer will do
 			f = family{teams: c.teams, clusterN: c.clusterN}
+		} else if s.only != nil {
+			f = family{teams: c.teams, clusterM: c.clusterM}
 		}
 		if *every || s.families && !seen[f] || !s.families && i < len(s.layouts) {
 			l := s.layouts[len(products)%len(s.layouts)]

@@ -41,7 +41,8 @@ func (o operands) problem() Problem {
 	p := Problem{
 		Batch: n.Axes[0].Extent(), M: n.Axes[1].Extent(), N: o.col.Extent(), K: n.Inner.Extent(),
 		DType: kind.Element, TF32: kind.TF32, SplitFloats: !kind.TF32 && o.Policy.Enabled(policy.SplitFloats),
-		Padded: !kind.Terms.Always(), A: o.a.Layout, B: o.b.Layout, Prologue: kind.Prologue,
+		MayInterleave: o.Policy.Enabled(policy.Interleave) && !o.b.FullRank(),
+		Padded:        !kind.Terms.Always(), A: o.a.Layout, B: o.b.Layout, Prologue: kind.Prologue,
 		MaxLanes: int(min(o.EpilogueLanes(n)*group, kernel.MaxLanes)), Group: int(group),
 		EpilogueCost: template.Instructions(loop.Stored(n.Stores)...) / int(group),
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	text "text/template"
@@ -53,7 +54,7 @@ func (s size) problem(dtype tensor.DType) Problem {
 		Batch: sym.Const(s.batch), M: sym.Const(s.m), N: sym.Const(s.n), K: sym.Const(s.k), DType: dtype,
 		A:        template.Layout{KMajor: true, Aligned: true, Affine: true},
 		B:        template.Layout{KMajor: true, Aligned: true, Affine: true, Constant: true},
-		MaxLanes: int(min(s.n&-s.n, 8)), EpilogueCost: 2,
+		MaxLanes: int(min(s.n&-s.n, 8)), EpilogueCost: 2, MayInterleave: true,
 	}
 }
 
@@ -89,12 +90,12 @@ func withTwins(configs []specimen) (all []specimen) {
 }
 
 type operand struct {
-	TMA, Value                                   bool
+	TMA, Value, Interleaved                      bool
 	Name, Major, Minor, MajorExtent, MinorExtent string
 }
 
 func newOperand(f feed, name, row, rows string) operand {
-	o := operand{TMA: f.Route == template.ByTMA, Value: f.Route == template.ByValue, Name: name}
+	o := operand{TMA: f.Route == template.ByTMA, Value: f.Route == template.ByValue, Interleaved: f.Interleaved, Name: name}
 	o.Major, o.Minor = majorFirst(f, row, "k")
 	o.MajorExtent, o.MinorExtent = majorFirst(f, rows, "depth")
 	return o
@@ -149,11 +150,15 @@ func (k product) launch(p *plantest.Plan, s size, at buffers, sms int64) {
 	c := k.Config
 	matrices := func(buffer plantest.Buffer, dtype tensor.DType, major, minor int64, f feed) plantest.TensorMap {
 		pitch := major * int64(dtype.Size())
-		return plantest.TensorMap{
+		m := plantest.TensorMap{
 			Buffer: buffer, DType: dtype, Dims: []any{major, minor, s.batch}, Strides: []any{pitch, pitch * minor},
 			Box:          []uint32{uint32(f.BoxInner), uint32(f.BoxOuter), 1},
 			SwizzleBytes: uint32(f.SwizzleBytes), L2PromotionBytes: uint32(f.L2PromotionBytes),
 		}
+		if f.Interleaved {
+			m.Dims, m.Strides, m.Box = []any{major, 8, minor / 8, s.batch}, []any{pitch, 8 * pitch, pitch * minor}, slices.Insert(m.Box, 1, 2)
+		}
+		return m
 	}
 	argument := func(f feed, buffer plantest.Buffer, rows int64) any {
 		if f.Route != template.ByTMA {

@@ -10,8 +10,10 @@ import (
 	"github.com/aotpack/aotpack/aot/internal/template"
 )
 
-// summaryCost is about the instructions that a summary takes for each element.
-const summaryCost = 6
+const (
+	summaryCost = 6 // about the instructions that a summary takes for each element
+	scoutTeam   = 2 // the lanes that share a row in gemm_wgmma_scouts.cuh
+)
 
 // chunkColumns follows kWidth in gemm_epilogue.cuh. It is 0 for a config with another epilogue, which
 // does not take the hooks of gemm_rows.cuh.
@@ -23,7 +25,7 @@ func chunkColumns(config Config) int {
 // noteRowWork tells p what n's epilogue does along rows.
 func (p *Problem) noteRowWork(n *loop.Nest) {
 	if values := n.RowValues(); len(values) > 0 {
-		p.Run = loop.ShortestRun
+		p.Run, p.RowValues = loop.ShortestRun, len(values)
 		p.EpilogueCost -= template.Instructions(values...) / int(n.ResultsPerPoint())
 	}
 	if summary := n.Kind.(loop.Contraction).Summary; summary != nil {
@@ -40,7 +42,11 @@ func addRowWork(c *template.Context, n *loop.Nest, config Config, e *kernel.Epil
 			Axes: n.Axes[1:2], Inner: all[slices.IndexFunc(all, func(v *loop.Value) bool { return v.Op == loop.Reduce })].Index,
 			Stores: lists.Each(values, func(v *loop.Value) loop.Store { return loop.Store{Value: v} }),
 		}
-		e.OfRow = &kernel.RowValues{Values: values, Body: c.InTeam(fold, 1, int64(chunkColumns(config)/config.common().Lanes))}
+		team := chunkColumns(config) / config.common().Lanes
+		if layoutOf(config).scouts > 0 {
+			team = scoutTeam
+		}
+		e.OfRow = &kernel.RowValues{Values: values, Body: c.InTeam(fold, 1, int64(team))}
 	}
 	if summary := n.Kind.(loop.Contraction).Summary; summary != nil {
 		fold := &loop.Nest{Axes: []sym.Expr{summary.Run}, Inner: summary.Col, Stores: summary.Stores}

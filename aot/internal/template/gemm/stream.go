@@ -122,6 +122,9 @@ func (c stream) nanoseconds(d *target.Costs, p Problem) float64 {
 	waiting := steps * d.MMA.Latency / float64(c.stages+1)
 	memory := float64(s.batch*s.n*s.k) * float64(c.stepBytes()) / float64(streamColumns*c.depth()) / d.MemoryBytes
 	time := d.Launch + waves*float64(2*int64(c.tileM)*s.k)/d.CopyBytes + slowest(computing, copying, waiting, memory)
+	if s.m > int64(c.tileM) && !c.isQuantized() { // Several blocks read each weight, and not quite together.
+		time *= 1.3
+	}
 	if !c.sharesSM {
 		time += d.Tile
 	}

@@ -55,6 +55,9 @@ func (c wgmma) Twins() []wgmma {
 	twin := func(staging int) wgmma {
 		t := c
 		t.Lanes, t.staging = 2, staging
+		if t.B.Interleaved {
+			t.B.useTMA(t.tileN, t.tileK, t.clusterM)
+		}
 		t.fitStages(staging)
 		return t
 	}
@@ -67,12 +70,12 @@ func (c wgmma) Twins() []wgmma {
 	return twins
 }
 
-// BeatsOriginal reports whether the twin c should be the faster at p. A twin saves the accumulators a trip
-// through shared memory, but computes and loads a pair at a time, which costs more than that if it has
+// BeatsOriginal reports whether the twin c should be the faster at p. A twin saves the accumulators a trip through
+// shared memory, unless interleaving does. It computes and loads a pair at a time, which costs more than that if it has
 // more than one operation. And a block that shares its multiprocessor stores too little to gain,
 // and warpgroups that take turns lose if a tile has only one step.
-func (c wgmma) BeatsOriginal(p Problem) bool {
-	return p.EpilogueCost <= 1 && c.MinBlocks == 1 && (c.teams == 1 || p.K.Typical() > int64(c.tileK))
+func (c wgmma) BeatsOriginal(original wgmma, p Problem) bool {
+	return !original.B.Interleaved && p.EpilogueCost <= 1 && c.MinBlocks == 1 && (c.teams == 1 || p.K.Typical() > int64(c.tileK))
 }
 
 // StoresByTMA reports whether c is a twin, whose epilogue must be wrapped in store_by_tma.

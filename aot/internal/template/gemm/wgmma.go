@@ -27,6 +27,9 @@ type wgmma struct {
 	staging     int     // bytes through which each warp stores by TMA; 0 if it stores from registers
 	parts       parts   // set by Stage
 	expanded    packing // that of B, if a warpgroup expands it
+	oneTile     bool    // the grid has a cluster for each tile
+	scouts      int     // threads that find the epilogue's row values
+	tableBytes  int     // in which they leave those
 }
 
 // A wgmmaShape is a tile with the way that warpgroups and blocks share the work.
@@ -53,6 +56,7 @@ func wgmmaShapes() []wgmmaShape {
 		add(wgmmaShape{m: 128, groupM: 64, teams: 1, clusterN: clusterN, blocks: 1}, 256, 224, 192, 160, 128, 96, 64)
 		add(wgmmaShape{m: 192, groupM: 64, teams: 1, clusterN: clusterN, blocks: 1}, 192, 128)
 		add(wgmmaShape{m: 128, groupM: 128, teams: 2, clusterN: clusterN, blocks: 1}, 128, 96, 64)
+
 	}
 	add(wgmmaShape{m: 128, groupM: 64, teams: 1, clusterM: 2, blocks: 1}, 256)
 	add(wgmmaShape{m: 64, groupM: 64, teams: 2, blocks: 1}, 256, 128, 64)
@@ -76,7 +80,7 @@ func wgmmaConfigs(p Problem, t target.Target) []Config {
 	var configs []Config
 	for _, s := range wgmmaShapes() {
 		if s.suits(p) {
-			configs = append(configs, s.config(p, t))
+			configs = append(configs, s.config(p, t).refined(p, t))
 		}
 	}
 	return configs
@@ -104,7 +108,7 @@ func (s wgmmaShape) config(p Problem, t target.Target) wgmma {
 		tiles: newTiles(p, template.ByAddress, s.m, s.n, lineBytes/p.DType.Size(), 0), wgmmaShape: s,
 		unroll: epilogueUnroll(p), sharedLimit: t.SharedBytes(s.blocks),
 	}
-	c.Cluster, c.MinBlocks = s.clusterM*s.clusterN*s.splits, s.blocks
+	c.Cluster, c.MinBlocks, c.oneTile = s.clusterM*s.clusterN*s.splits, s.blocks, s.splits > 1
 	if p.B.Affine {
 		c.B.useTMA(s.n, c.tileK, s.clusterM)
 	} else {
@@ -137,7 +141,7 @@ func (c wgmma) consumerWarps() int { return c.tileM / c.groupM * c.teams * warpg
 
 // fitStages gives the stages the shared memory that is left when each warp's epilogue has its own.
 func (c *wgmma) fitStages(warpBytes int) {
-	stage, fixed := (c.tileM+c.tileN)*lineBytes, c.consumerWarps()*warpBytes+barrierBytes
+	stage, fixed := (c.tileM+c.tileN)*lineBytes, c.consumerWarps()*warpBytes+barrierBytes+c.tableBytes
 	if c.splits > 1 {
 		fixed += c.tileM * c.tileN * 4 // the partial sums
 	}
@@ -163,7 +167,7 @@ func boxRows(m sym.Expr, tile int) int {
 // useTMA sets the box with which each of so many blocks loads its share of a tile.
 // It follows SharedTile in gemm_tile.cuh.
 func (f *feed) useTMA(rows, depth, sharers int) {
-	f.Route = template.ByTMA
+	f.Route, f.Interleaved = template.ByTMA, false
 	f.BoxInner, f.BoxOuter = depth, rows/sharers
 	if !f.kMajor {
 		f.BoxInner, f.BoxOuter = min(rows&-rows, depth), depth/sharers
@@ -193,15 +197,14 @@ func (c wgmma) String() string {
 
 func (wgmma) Function() string { return "gemm_wgmma" }
 
-func (c wgmma) Struct() string { return c.structWith() }
-
 func (c wgmma) WGMMAWidths() []int { return []int{c.tileN} }
 
-func (c wgmma) structWith(more ...string) string {
+func (c wgmma) Struct() string {
 	members := []string{
 		template.Type("Element", c.dtype), c.majors(), c.constants(), c.extents(),
 		template.Ints("kGroupM = %d, kBoxM = %d, kTeams = %d, kStages = %d", c.groupM, c.boxM, c.teams, c.stages),
-		template.Ints("kClusterM = %d, kClusterN = %d, kSplits = %d", c.clusterM, c.clusterN, c.splits),
+		template.Ints("kClusterM = %d, kClusterN = %d, kSplits = %d, kScouts = %d", c.clusterM, c.clusterN, c.splits, c.scouts),
+		template.Bools("kPersistent = %t, kInterleaved = %t", !c.oneTile, c.B.Interleaved),
 	}
 	if c.expanded.isQuantized() {
 		members = append(members, c.expanded.members()...)
@@ -209,7 +212,7 @@ func (c wgmma) structWith(more ...string) string {
 	if c.StoresByTMA() {
 		members = append(members, fmt.Sprintf("using Parts = PartRing<%d, %d, %d>", c.parts.columns, c.parts.bytes, c.parts.slots))
 	}
-	return template.Struct(c.Block, append(append(members, c.epilogue(c.unroll)), more...)...)
+	return template.Struct(c.Block, append(members, c.epilogue(c.unroll))...)
 }
 
 func (c wgmma) hookOfB(o operands) kernel.Hook {
@@ -221,10 +224,10 @@ func (c wgmma) hookOfB(o operands) kernel.Hook {
 
 func (c wgmma) warpColumns() int { return c.tileN / c.splits }
 
-// Grid has only the clusters that can be resident, which take one tile after another, unless k is split.
+// Grid has only the clusters that can be resident, which take one tile after another, unless each has its own.
 func (c wgmma) Grid(p Problem, sms sym.Expr) sym.Expr {
 	clusters := c.count(p, c.clusterM, c.clusterN)
-	if c.splits == 1 {
+	if !c.oneTile {
 		resident := sms.Scale(int64(c.MinBlocks)).Div(sym.Const(int64(c.Cluster)))
 		clusters = sym.Min(clusters, sym.Max(resident, sym.One))
 	}

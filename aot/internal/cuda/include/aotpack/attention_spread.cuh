@@ -159,7 +159,7 @@ __device__ __forceinline__ void attention_spread(AttentionSize size, float scale
   using Element = typename Config::Element;
   constexpr int kKeys = Config::kTileKeys, kLanes = Config::kLanes;
   constexpr int kQueries = Config::kTileQueries, kStrips = kQueries / 16;
-  static_assert(kStrips <= 2 && Config::kSharedBytes == kStrips * sizeof(Parts));
+  static_assert(kStrips <= 2 && Config::kSharedBytes >= kStrips * sizeof(Parts));
 
   // The last queries come first, since under a causal mask they take longest.
   const Problem problem{{}, size, scale, scores, keys};
@@ -170,7 +170,6 @@ __device__ __forceinline__ void attention_spread(AttentionSize size, float scale
   const auto in_q = [&](int query, int d) { return q(tile.batch, tile.head, query, d); };
   const auto in_k = [&](int key, int d) { return k(tile.batch, tile.head, key, d); };
   const auto in_v = [&](int key, int d) { return v(tile.batch, tile.head, key, d); };
-#ifndef ATTN_NO_PREFETCH
   // This has the parameters read, and the addresses worked out and translated, ahead of the wait.
   const auto prepare = [](const Source& source, bool inside) {
     if (source.present & inside) ptx::prefetch_l2(source.address);
@@ -180,7 +179,6 @@ __device__ __forceinline__ void attention_spread(AttentionSize size, float scale
   prepare(in_q(own_query, 0), own_query < size.queries);
   prepare(in_k(own_key, 0), own_key < size.keys);
   prepare(in_v(own_key, 0), own_key < size.keys);
-#endif
   wait_for_prior_grid();
   release_next_grid();
 

@@ -48,20 +48,12 @@ class Pipeline {
     const int group = warp / 4;
     if (group == kGroups - 1) end_turn(group);
     for_each_tile([&](u32 index) {
-      Scores s;
-      const auto start = [&] {
-        in_.q.wait();
-        in_.k.wait();
-        in_.start_scores(s, 64 * group);
-      };
-#ifdef ATTN_SCORES_FIRST
-      start();  // The survey is read meanwhile.
-#endif
       const Tile tile = problem_.tile(index);
       Softmax<Problem> softmax(problem_, tile, tile.query + 16 * warp);
-#ifndef ATTN_SCORES_FIRST
-      start();
-#endif
+      Scores s;
+      in_.q.wait();
+      in_.k.wait();
+      in_.start_scores(s, 64 * group);
       Sums sums = {};
       attend(tile, group, softmax, s, sums);
       softmax.finish(sums, output);
@@ -106,15 +98,8 @@ class Pipeline {
       in_.v.release();
     };
 
-#ifdef ATTN_STAGGER
-    // With a single step, it is the exponentials that take turns.
-    if (tile.steps == 1) begin_turn(group);
-#endif
     ptx::wgmma_wait<0>();
     weigh(0);
-#ifdef ATTN_STAGGER
-    if (tile.steps == 1) end_turn(group);
-#endif
     Inputs::keep_weights(weights, s);
 #pragma unroll 1
     for (int step = 1; step < tile.steps; ++step) {

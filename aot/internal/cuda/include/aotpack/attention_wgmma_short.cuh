@@ -65,13 +65,7 @@ __device__ __forceinline__ void attention_wgmma_short(AttentionSize size, float 
     const int first_query = tile.query + kRound * round + 16 * warp;
     const bool has_queries = in_range<kRound>(first_query, size.queries);
     attention::Softmax<Problem> softmax(problem, tile, first_query);
-#ifdef ATTN_AHEAD
-    if (round == 0)
-#endif
-    {
-      start_scores();
-      await_scores();
-    }
+    if (round == 0) start_scores(), await_scores();
     if (has_queries) softmax.weigh(s, 0);
 
     typename Inputs::Weights weights;
@@ -83,17 +77,13 @@ __device__ __forceinline__ void attention_wgmma_short(AttentionSize size, float 
     }
     ptx::wgmma_wait<0>();
     ptx::pin_registers(sums);
-#ifdef ATTN_AHEAD
     if (round + 1 == rounds) {
       if (has_queries) softmax.finish(sums, output);
       return;
     }
-    start_scores();
+    start_scores();  // of the next round
     softmax.finish(sums, output);
     await_scores();
-#else
-    if (has_queries) softmax.finish(sums, output);
-#endif
   }
 }
 

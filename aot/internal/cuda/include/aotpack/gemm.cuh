@@ -109,8 +109,9 @@ __device__ __forceinline__ TileOrigin tile_origin(GemmSize size, u32 index) {
   const u32 columns = ceil_div(size.n, TileN);
   const u32 batch = size.batch == 1 ? 0 : index / (rows * columns);
   const u32 in_batch = index - batch * rows * columns;
-  const u32 band_start = in_batch / (kBandTiles * columns) * kBandTiles;
-  const u32 band_rows = min(rows - band_start, kBandTiles);
+  // The first case of each is for literal sizes, and spares them a division at run time.
+  const u32 band_start = rows <= kBandTiles ? 0 : in_batch / (kBandTiles * columns) * kBandTiles;
+  const u32 band_rows = rows % kBandTiles == 0 ? kBandTiles : min(rows - band_start, kBandTiles);
   const u32 in_band = in_batch - band_start * columns;
   return {int(batch), int(band_start + in_band % band_rows) * TileM,
           int(in_band / band_rows) * TileN};
@@ -121,6 +122,12 @@ __device__ __forceinline__ TileOrigin tile_origin(GemmSize size, u32 index) {
 template <int Tile>
 __device__ __forceinline__ bool in_range(int index, int extent) {
   return (extent % Tile == 0) | (index < extent);
+}
+
+// Whether an index is in range, and not before the first that a tile owns.
+template <int Tile>
+__device__ __forceinline__ bool owns(int index, int first, int extent) {
+  return (extent % Tile == 0) | ((index >= first) & (index < extent));
 }
 
 // Length neighbouring indices from a multiple of Length. In place of any that is not below extent

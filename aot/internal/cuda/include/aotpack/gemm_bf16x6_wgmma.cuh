@@ -271,7 +271,7 @@ __device__ __forceinline__ void gemm_bf16x6_wgmma(GemmSize size, HookA a, HookB 
   // The warpgroups share out the registers that the block starts with.
   constexpr int kGroups = Plan::kConsumers / wgmma::kWarpgroup;
   constexpr int kEvenShare = 512 / (kGroups + 2) / 8 * 8;
-  constexpr int kProducerRegisters = !kGathered ? 24 : kGroups < 3 ? 88 : 112;
+  constexpr int kProducerRegisters = !kGathered ? 24 : kGroups < 3 ? 104 : 112;
   constexpr int kSplitterRegisters = kGroups < 3 ? 40 : 32;
   constexpr int kLeft = kEvenShare * (kGroups + 2) - kProducerRegisters - kSplitterRegisters;
   constexpr int kConsumerRegisters = kGroups == 1 ? 232 : kLeft / kGroups / 8 * 8;

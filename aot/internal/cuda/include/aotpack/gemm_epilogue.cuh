@@ -51,7 +51,7 @@ class WarpEpilogue {
   // origin, but those before owned belong to another tile.
   __device__ __forceinline__ WarpEpilogue(GemmSize size, TileOrigin origin, TileOrigin owned,
                                           const Hooks& hooks)
-      : size_(size), origin_(origin), owned_(owned), hooks_(hooks) {
+      : size_(size), origin_(hiding_row(origin)), owned_(owned), hooks_(hooks) {
 #pragma unroll
     for (int i = 0; i < Strips * kGroups; ++i) {
       const int strip = i / kGroups, group = i % kGroups, m = m_of(strip * kChunksAcross, group);
@@ -83,6 +83,11 @@ class WarpEpilogue {
   using ChunkHeld = Held<Fetched>[kGroups];
   static constexpr int kUnroll =
       pieces_in_turn<Config::kEpilogueUnroll, kChunks, sizeof(ChunkHeld) / 4, Registers>();
+
+  // If the compiler knew the first row's low bits, it would work out each row's address anew.
+  static __device__ __forceinline__ TileOrigin hiding_row(TileOrigin origin) {
+    return {origin.batch, int(ptx::opaque(origin.m)), origin.n};
+  }
 
   static __device__ __forceinline__ u32 lane() { return threadIdx.x % 32; }
   static __device__ __forceinline__ u32 row_of(int group) {

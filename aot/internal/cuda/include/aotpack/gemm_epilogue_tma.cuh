@@ -154,7 +154,7 @@ class TmaEpilogue {
  private:
   using Fetched = decltype(static_cast<const Hooks*>(nullptr)->steps.fetch(0, 0, 0));
   static constexpr int kWidth = Parts::kColumns;
-  static constexpr int kPartsAcross = Columns / kWidth, kParts = Strips * kPartsAcross;
+  static constexpr int kParts = Strips * Columns / kWidth;
   static constexpr int kPairs = kWidth / 8;  // of one lane in one row of a part
   static_assert(Config::kLanes == 2 && Columns % kWidth == 0);
 
@@ -169,14 +169,8 @@ class TmaEpilogue {
   static __device__ __forceinline__ u32 pair_of(int j) { return threadIdx.x % 4 + 4 * j; }
 
   __device__ __forceinline__ TileOrigin corner_of(u32 part) const {
-    const int strip = Strips == 1 ? 0 : part / kPartsAcross;
-    const int across = Strips == 1 ? part : part % kPartsAcross;
+    const int strip = part % Strips, across = part / Strips;  // so that strips share a bias
     return {origin_.batch, origin_.m + strip * StripPitch, origin_.n + across * kWidth};
-  }
-
-  __device__ __forceinline__ bool owns(TileOrigin corner) const {
-    return ((size_.m % CoverM == 0) | ((corner.m >= owned_.m) & (corner.m < size_.m))) &
-           ((size_.n % CoverN == 0) | ((corner.n >= owned_.n) & (corner.n < size_.n)));
   }
 
   // A pair out of range fetches for one in range, which saves a branch.
@@ -200,7 +194,7 @@ class TmaEpilogue {
     if constexpr (Part + kUnroll < kParts) {
       if (wanted != Part) return take<Part + kUnroll>(wanted, acc, sums);
     }
-    const Sum* from = acc[Part / kPartsAcross] + Part % kPartsAcross * kWidth / 2;
+    const Sum* from = acc[Part % Strips] + Part / Strips * kWidth / 2;
 #pragma unroll
     for (int k = 0; k < 4 * kPairs; ++k) {
       sums[k / 2 % 2][k / 4][k % 2] = bit_cast<Sum>(ptx::opaque(bit_cast<u32>(from[k])));
@@ -229,7 +223,7 @@ class TmaEpilogue {
   __device__ __forceinline__ void finish_from(int first, const Accumulators& acc,
                                               Scratch& staging) {
     const TileOrigin corner = corner_of(first + I);
-    if (owns(corner)) {
+    if (owns<CoverM>(corner.m, owned_.m, size_.m) & owns<CoverN>(corner.n, owned_.n, size_.n)) {
       PartSums sums;
       take<I>(first + I, acc, sums);
       staging.pass([&](u8* part) { fill(part, corner, sums, held_[I]); },

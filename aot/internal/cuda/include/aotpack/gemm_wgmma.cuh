@@ -21,8 +21,9 @@
 //   kTeams                with 2, two sets of warpgroups take turns at tiles, hiding the epilogue
 //   kClusterM, kClusterN  the blocks of a cluster that get B, or A, from one multicast
 //   kSplits               the blocks of a cluster that divide k; each must get at least one step
-//
-// Any grid of whole clusters will do, up to one for each tile. With kSplits > 1 it must be that.
+//   kScouts               the threads that find the epilogue's row values, or 0 if the consumers do
+//   kInterleaved          B's boxes have two of every 8 columns, for gemm_epilogue_direct.cuh
+//   kPersistent           any grid of whole clusters will do, and not only one for each tile
 #pragma once
 
 #include "aotpack/gemm_wgmma_consumer.cuh"
@@ -54,7 +55,8 @@ __device__ __forceinline__ void gemm_wgmma(GemmSize size, HookA a, HookB b, Hook
   // consumers share them, the producers give up what they do not need.
   constexpr int kEvenShare = 512 / ceil_div(Config::kThreads / 32 * Config::kMinBlocks, 4) / 8 * 8;
   constexpr bool kRebalance = Plan::kConsumers > wgmma::kWarpgroup && Config::kMinBlocks == 1;
-  constexpr int kProducerRegisters = kGathered || Plan::kExpanded ? 88 : 24;
+  constexpr bool kFillsByThreads = kGathered || Plan::kExpanded;
+  constexpr int kProducerRegisters = Plan::kScouts > 0 ? 104 : kFillsByThreads ? 88 : 24;
   constexpr int kGivenUp = kRebalance ? (kEvenShare - kProducerRegisters) * Plan::kProducers : 0;
   constexpr int kConsumerRegisters = (kEvenShare + kGivenUp / Plan::kConsumers) / 8 * 8;
 
@@ -73,6 +75,9 @@ __device__ __forceinline__ void gemm_wgmma(GemmSize size, HookA a, HookB b, Hook
       wgmma::Producer<Plan, HookA, Expander>(work, a, Expander(work, b), leader).run();
     } else if (kGathered || leader) {
       wgmma::Producer<Plan, HookA, HookB>(Plan::work(size), a, b, leader).run();
+    }
+    if constexpr (Plan::kScouts > 0) {
+      if (warp > Plan::kConsumers / 32) wgmma::scout<Plan>(Plan::work(size), hook.of_row);
     }
   }
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "aotpack/gemm_padding.cuh"
-#include "aotpack/gemm_wgmma_plan.cuh"
+#include "aotpack/gemm_wgmma_scouts.cuh"
 #include "aotpack/ptx_wgmma.cuh"
 
 namespace aotpack::wgmma {
@@ -54,36 +54,36 @@ class Consumer {
         group_m_(warp % kTeamWarps / 4 * Plan::kGroupM) {}
 
   template <class Hooks, class Term>
-  __device__ __forceinline__ void run(const Hooks& hooks, Term term) {
+  __device__ __forceinline__ void run(const Hooks& given, Term term) {
     constexpr int kSpare = Registers - kStrips * Plan::kTileN / 2 - 48;
-    using Finisher = typename Plan::Out::template Finisher<Plan, kStrips, kColumns, kSpare, Hooks>;
+    using Finisher = typename Plan::Out::template Finisher<Plan, kStrips, kColumns, kSpare,
+                                                           decltype(after_scouts<Plan>(given, 0))>;
     typename Finisher::Scratch scratch(dynamic_shared() + Plan::kScratch +
                                        warp_ * Plan::Out::kWarpBytes);
     wait_for_prior_grid();
     release_next_grid();
 
     ring_.skip(team_ * work_.steps);
-#pragma unroll 1
-    for (int index = work_.first + team_ * work_.stride; index < work_.count;
-         index += Plan::kTeams * work_.stride) {
+    work_.for_each_tile(team_, Plan::kTeams, [&](int index, u32 turn) {
       const TileOrigin tile = work_.tile(index);
       TileOrigin origin = work_.moved_inside(tile);
       origin.m += group_m_ + warp_ % 4 * 16;
       origin.n += Plan::rank() % Plan::kSplits * kColumns;
+      const auto hooks = after_scouts<Plan>(given, turn);
       Finisher finisher(work_.size, origin, tile, hooks);
       Accumulators acc;
       multiply(acc, index);
+      meet_scouts<Plan>(turn);
       if constexpr (Plan::kSplits == 1) {
         mend_strips<64>(acc, work_.size, origin, term);
         finisher.finish(acc, scratch);
-      } else {
-        if (finisher.idle()) return;
+      } else if (!finisher.idle()) {
         Sum sums[1][kColumns / 2];
         sum_splits<Plan>(acc[0], sums[0], warp_);
         mend_strips<64>(sums, work_.size, origin, term);
-        return finisher.finish(sums, scratch);
+        finisher.finish(sums, scratch);
       }
-    }
+    });
   }
 
  private:
@@ -101,8 +101,7 @@ class Consumer {
     constexpr bool kTurns = Plan::kTeams == 2;
     if (kTurns && index != work_.first) ptx::barrier_sync(1 + team_, Plan::kConsumers);
     u32 previous = 0;
-#pragma unroll 1
-    for (int step = 0; step < work_.steps; ++step) {
+    const auto take = [&](int step) {
       ptx::mbarrier_wait(Plan::filled(ring_.stage), ring_.lap);
       if (Plan::kGathered) ptx::fence_async_proxy();
       issue(acc, ring_.stage, step > 0);
@@ -110,6 +109,21 @@ class Consumer {
       if (step > 0) release<Plan>(previous);
       previous = ring_.stage;
       ring_.advance();
+    };
+    if constexpr (Plan::kPersistent) {
+#pragma unroll 1
+      for (int step = 0; step < work_.steps; ++step) take(step);
+    } else {
+      // A narrow tile's step takes less time than working out its addresses would.
+#pragma unroll 1
+      for (int first = 0; first < work_.steps; first += Plan::kStages) {
+        ring_.stage = 0;
+#pragma unroll
+        for (int i = 0; i < Plan::kStages; ++i) {
+          if (first + i >= work_.steps) break;
+          take(first + i);
+        }
+      }
     }
     if (kTurns) {
       if (index + work_.stride < work_.count) ptx::barrier_arrive(2 - team_, Plan::kConsumers);

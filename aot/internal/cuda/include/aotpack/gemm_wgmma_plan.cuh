@@ -2,6 +2,7 @@
 // which work falls to a block.
 #pragma once
 
+#include "aotpack/gemm_epilogue_direct.cuh"
 #include "aotpack/gemm_epilogue_tma.cuh"
 #include "aotpack/gemm_tile.cuh"
 #include "aotpack/ptx_tma.cuh"
@@ -27,7 +28,7 @@ __device__ __forceinline__ constexpr u64 describe(u32 address) {
 
 // How the results leave: from registers, unless Config has Parts. A warp has kWarpBytes of shared
 // memory for that, and a tile starts at a multiple of kRows and of kColumns.
-template <class Config, class = void>
+template <class Config, bool Interleaved = Config::kInterleaved, class = void>
 struct Stores {
   enum : int { kWarpBytes = kChunkBytes, kRows = 1, kColumns = 1 };
 
@@ -37,7 +38,16 @@ struct Stores {
 };
 
 template <class Config>
-struct Stores<Config, decltype(void(typename Config::Parts{}))> : Config::Parts {
+struct Stores<Config, true> : Stores<Config, false> {
+  static_assert(Config::kSplits == 1 && Config::kBKMajor);
+
+  template <class Plan, int Strips, int Columns, int Registers, class Hooks>
+  using Finisher =
+      DirectEpilogue<Plan, Strips, 64, Columns, Plan::kCoverM, Plan::kCoverN, Registers, Hooks>;
+};
+
+template <class Config>
+struct Stores<Config, false, decltype(void(typename Config::Parts{}))> : Config::Parts {
   static_assert(Config::kSplits == 1);
 
   template <class Plan, int Strips, int Columns, int Registers, class Hooks>
@@ -63,7 +73,9 @@ struct Plan : Config {
   static constexpr int kCoverM = kTileM * kClusterM, kCoverN = kTileN * kClusterN;
   static constexpr int kCluster = kSharers * kSplits;
   static_assert(kCluster == kClusterM || kCluster == kClusterN || kCluster == kSplits);
-  static_assert(kSplits == 1 || (Config::kTeams == 1 && Config::kGroupM == 64));
+  static_assert(kSplits == 1 || (!Config::kPersistent && Config::kGroupM == 64));
+  static_assert(Config::kPersistent || Config::kTeams == 1);
+  static_assert(Config::kScouts == 0 || (!Gathered && !kExpanded));
   static_assert(!Gathered || (kProducers == kWarpgroup && kSharers == 1));
   static_assert(!kExpanded || (kProducers == kWarpgroup && kCluster == 1 && !Gathered));
 
@@ -73,6 +85,7 @@ struct Plan : Config {
   static constexpr int kPartialSums = kScratch + kConsumers / 32 * Out::kWarpBytes;
   static constexpr int kPacked = kPartialSums + (kSplits > 1) * kTileM * kTileN * sizeof(float);
   static constexpr int kBarriers = kPacked + PackedBytes;
+  static constexpr int kRowTables = kBarriers + 256;
   static constexpr int kWarpSumsBytes = 16 * kTileN * sizeof(float);
   static_assert(kBarriers + 8 * (2 * kStages + kConsumers / 32) <= Config::kSharedBytes);
 
@@ -111,6 +124,19 @@ struct Plan : Config {
     int first, stride, count;
     int first_k, steps;
 
+    // Calls visit(index, turn) for every so many of the block's covers, whose turns count from 0.
+    template <class Visit>
+    __device__ __forceinline__ void for_each_tile(u32 first_turn, u32 every, Visit visit) const {
+      if constexpr (!Config::kPersistent) {
+        visit(first, 0);
+      } else {
+#pragma unroll 1
+        for (u32 turn = first_turn; first + turn * stride < count; turn += every) {
+          visit(first + turn * stride, turn);
+        }
+      }
+    }
+
     // In a cover at the edge, the tile may lie wholly out of range.
     __device__ __forceinline__ TileOrigin tile(int index) const {
       TileOrigin origin = tile_origin<kCoverM, kCoverN>(size, index);
@@ -141,7 +167,7 @@ struct Plan : Config {
             int(gridDim.x / kCluster),
             tile_count<kCoverM, kCoverN>(size),
             begin * kTileK,
-            end - begin};
+            steps % kSplits == 0 ? int(steps / kSplits) : end - begin};
   }
 };
 

@@ -49,8 +49,8 @@ class Producer {
 
   __device__ __forceinline__ void run() {
     // The first stages are free, so constant operands can be on their way before the prior grid
-    // ends.
-    const int early_steps = min(work_.steps, Plan::kStages);
+    // ends. But a tall tile's block starts too late for that, and they would hold up the others.
+    const int early_steps = Plan::kTileM > 64 ? 1 : min(work_.steps, Plan::kStages);
     TileOrigin tile = work_.moved_inside(work_.tile(work_.first));
 #pragma unroll 1
     for (int step = 0; step < early_steps; ++step) start(tile, step, step);
@@ -69,7 +69,7 @@ class Producer {
         load<false>(tile, step, ring.stage);
       }
       index += work_.stride;
-      if (Plan::kSplits > 1 || index >= work_.count) break;
+      if (!Plan::kPersistent || index >= work_.count) break;
       tile = work_.moved_inside(work_.tile(index));
     }
 
@@ -104,6 +104,20 @@ class Producer {
     load<true>(tile, step, stage);
   }
 
+  // A box of an interleaved B is a quarter of the tile: see gemm_epilogue_direct.cuh.
+  template <class Visit>
+  static __device__ __forceinline__ void for_each_box_of_b(Visit visit) {
+    if constexpr (Plan::kInterleaved) {
+#pragma unroll
+      for (u32 i = 0; i < 4; i += Plan::kClusterM) {
+        const u32 quarter = i + Plan::rank() % Plan::kClusterM;
+        visit(quarter * (TileB::kBytes / 4), 2 * quarter, 0);
+      }
+    } else {
+      for_each_box<TileB, Plan::kClusterM>(Plan::rank(), visit);
+    }
+  }
+
   // Loads those operands that are constant, or those that are not.
   template <bool Constant>
   __device__ __forceinline__ void load(TileOrigin tile, int step, u32 stage) {
@@ -112,7 +126,7 @@ class Producer {
     if constexpr (Plan::kExpanded) {
       if (Constant) b_.fill(tile, first_k, stage);
     } else if (Plan::kBConstant == Constant && leader_) {
-      for_each_box<TileB, Plan::kClusterM>(Plan::rank(), [&](u32 offset, int n, int k) {
+      for_each_box_of_b([&](u32 offset, int n, int k) {
         const auto box = b_(tile.batch, first_k + k, tile.n + n);
         ptx::tma_load<Plan::kClusterM>(Plan::tile_b(stage) + offset, box.map, box.at, filled);
       });
@@ -147,7 +161,7 @@ class Producer {
 #pragma unroll 1
     for (int step = first_step + work_.tile(work_.first).m / Plan::kCoverM; step < end;
          step += turns) {
-      for_each_box<TileB, Plan::kClusterM>(Plan::rank(), [&](u32, int n, int k) {
+      for_each_box_of_b([&](u32, int n, int k) {
         const auto box = b_(tile.batch, k_of(step) + k, tile.n + n);
         ptx::tma_prefetch(box.map, box.at);
       });
