@@ -63,3 +63,18 @@ func TestInfiniteFactorsStayInfinite(t *testing.T) {
 	m.Output("scaled", m.Op("Mul", m.Op("Conv", x, m.weight(f32, 2, 4, 3)), scale))
 	m.verify(1e-5)
 }
+
+// The last step overhangs the keys, and its weights of zero must meet no infinity there.
+func TestAnInfiniteValueOfTheLastKeyStaysInfinite(t *testing.T) {
+	const keys, size = 50, 64
+	m := newModel(t)
+	input := func(name string) string { return m.Input(name, f16, 1, 1, keys, size) }
+	m.Output("y", m.Op("Attention", input("q"), input("k"), input("v")))
+	if s := m.schedule(); !s.prints("attention_spread") {
+		t.Errorf("want the kernel for small problems:\n%s", s.explanation)
+	}
+	slow(t)
+	v := onnxtest.Random(1, f16, 1, 1, keys, size)
+	v.SetFloat(v.Len()-1, math.Inf(1))
+	m.compare(m.load("sm_90a"), 1e-2, tensors{"v": v})
+}

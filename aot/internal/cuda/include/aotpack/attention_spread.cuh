@@ -67,7 +67,7 @@ struct Values {
   using Sums = float[32 * kSlices];
   Vector of[Keys / 8][2][kSlices];
 
-  // A key that is not seen may hold NaN, so one that is seen stands in for it.
+  // Keys that are not seen are zeros, since a weight of 0 would make NaN of a NaN or an infinity.
   template <class Address>
   __device__ __forceinline__ Values(int first, KeyRange seen, Address address) {
 #pragma unroll
@@ -75,8 +75,8 @@ struct Values {
 #pragma unroll
       for (int j = 0; j < kSlices; ++j) {
         const int key = first + i / 2 * 8 + 2 * lane_quarter() + i % 2, d = 64 * j + 8 * lane_row();
-        const int taken = min(max(key, seen.begin), seen.end - 1);
-        of[i / 2][i % 2][j] = fetch(address(taken, d), in_range<64>(d, Size));
+        const bool is_seen = (key >= seen.begin) & (key < seen.end);
+        of[i / 2][i % 2][j] = fetch(address(key, d), is_seen & in_range<64>(d, Size));
       }
     }
   }
