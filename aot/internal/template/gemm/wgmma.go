@@ -56,7 +56,6 @@ func wgmmaShapes() []wgmmaShape {
 		add(wgmmaShape{m: 128, groupM: 64, teams: 1, clusterN: clusterN, blocks: 1}, 256, 224, 192, 160, 128, 96, 64)
 		add(wgmmaShape{m: 192, groupM: 64, teams: 1, clusterN: clusterN, blocks: 1}, 192, 128)
 		add(wgmmaShape{m: 128, groupM: 128, teams: 2, clusterN: clusterN, blocks: 1}, 128, 96, 64)
-
 	}
 	add(wgmmaShape{m: 128, groupM: 64, teams: 1, clusterM: 2, blocks: 1}, 256)
 	add(wgmmaShape{m: 64, groupM: 64, teams: 2, blocks: 1}, 256, 128, 64)

@@ -20,7 +20,7 @@
 // in range, but perhaps more than once, so it must have no effects.
 //
 // Where a mask is data, the fourth may be surveyed(survey, bare, scores). survey(batch, head,
-// query) returns a MaskSurvey, and bare is the hook for the keys that the mask leaves as they are.
+// query) returns a MaskSurvey, and bare is the hook for a row that it finds clear.
 //
 // The fifth is all_keys, or gives the keys that a query sees. The others score minus infinity, and
 // whole tiles of them are skipped. Neither end of the range may fall as the query rises.

@@ -1,10 +1,11 @@
 // Epilogues that fold along rows, as what is left of a norm between two products does. They are for
-// WarpEpilogue, in which a team of neighbouring lanes shares the columns of a row.
+// WarpEpilogue and DirectEpilogue, in which a team of neighbouring lanes shares a row's columns.
 //
 //   with_row_values(of_row, epilogue)
 //
 // Each team calls of_row(int batch, int m) for each of its rows, ahead of the first fetches. It
-// returns a Vec of floats, which the epilogue gets as a last argument.
+// returns a Vec of floats, which the epilogue gets as a last argument. The teams of
+// gemm_wgmma_scouts.cuh may make those calls instead, and must for DirectEpilogue.
 //
 //   with_summary(epilogue, summarize)
 //
