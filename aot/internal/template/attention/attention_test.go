@@ -104,6 +104,14 @@ func (k instance) check(t *testing.T, arch target.Target, sizes []size) {
 	}
 }
 
+// checkInParallel runs check in a subtest that is named for the kind's index and the config.
+func (k instance) checkInParallel(t *testing.T, kind int, arch target.Target, sizes []size) {
+	t.Run(fmt.Sprint(kind, "/", k.Config), func(t *testing.T) {
+		t.Parallel()
+		k.check(t, arch, sizes)
+	})
+}
+
 func TestRarerTiles(t *testing.T) {
 	if testing.Short() {
 		t.Skip("slow")
@@ -118,10 +126,7 @@ func TestRarerTiles(t *testing.T) {
 			t.Fatalf("%s is not among %v", c.config, configs)
 		}
 		k.Config = configs[place]
-		t.Run(fmt.Sprint(i, "/", k.Config), func(t *testing.T) {
-			t.Parallel()
-			k.check(t, hopper, k.sizes()[1:4])
-		})
+		k.checkInParallel(t, i, hopper, k.sizes()[1:4])
 	}
 }
 
@@ -135,12 +140,8 @@ func TestKernels(t *testing.T) {
 				if !*every && (j != (len(configs)-1)*i/(len(kinds)-1) || testing.Short() && i > 0) {
 					continue
 				}
-				k := k
 				k.Config = c
-				t.Run(fmt.Sprint(i, "/", c), func(t *testing.T) {
-					t.Parallel()
-					k.check(t, arch, k.sizes())
-				})
+				k.checkInParallel(t, i, arch, k.sizes())
 			}
 		}
 	}
@@ -157,16 +158,12 @@ func TestKernelsForFewKeys(t *testing.T) {
 				if !*every && (j != (len(configs)-1)*(len(kinds)-1-i)/(len(kinds)-1) || testing.Short() && i > 0) {
 					continue
 				}
-				k := k
 				k.Config = c
 				sizes := []size{{1, 2, 1, 2}, {3, 2, 21, keys}, {1, 2, int64(c.common().tileQueries) + 70, keys - 20}}
 				if !k.TMA() {
 					sizes = append(sizes, size{1, 2, 3, 0}, size{1, 2, 16, 320})
 				}
-				t.Run(fmt.Sprint(i, "/", c), func(t *testing.T) {
-					t.Parallel()
-					k.check(t, arch, sizes)
-				})
+				k.checkInParallel(t, i, arch, sizes)
 			}
 		}
 	}

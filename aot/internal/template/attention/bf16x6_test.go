@@ -22,12 +22,8 @@ func TestFloat32Kernels(t *testing.T) {
 			if !*every && (j != i/2%len(configs) || testing.Short()) {
 				continue
 			}
-			k := k
 			k.Config = c
-			t.Run(fmt.Sprint(i, "/", c), func(t *testing.T) {
-				t.Parallel()
-				k.check(t, ampere, k.sizes())
-			})
+			k.checkInParallel(t, i, ampere, k.sizes())
 		}
 	}
 }
